@@ -1,0 +1,97 @@
+"""Combines flags, variables, built-in values and saved answers into the settings in force."""
+
+import difflib
+import re
+import shlex
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from . import values, wrapper
+from .errors import BadInput
+from .settings import SPECS, Settings, flag, variable
+
+Raw = Mapping[str, object]
+
+
+def read(raw: Raw, label: Callable[[str], str] = flag) -> dict[str, Any]:
+    """Checks one layer and drops what is unset. `label` names a key as its user wrote it."""
+    layer: dict[str, Any] = {}
+    for key, value in raw.items():
+        if key not in SPECS:
+            close = difflib.get_close_matches(key, SPECS, n=1)
+            fix = f"Did you mean {close[0]}?" if close else "docs/settings.md lists them."
+            raise BadInput(f"{label(key)} is not a setting.", fix)
+        if _is_unset(value):
+            continue
+        try:
+            layer[key] = SPECS[key].read(value)
+        except ValueError as error:
+            raise BadInput(f"{label(key)} {error}.", "Correct it and try again.") from None
+    if "host" in layer:
+        parts = values.address(layer["host"])._asdict()
+        layer.update({key: part for key, part in parts.items() if part is not None})
+    return layer
+
+
+def as_json(layer: Mapping[str, Any]) -> dict[str, Any]:
+    """A checked layer in the form that `read` takes back."""
+    plain = {key: list(v) if isinstance(v, tuple) else v for key, v in layer.items()}
+    if "jump" in plain:
+        plain["jump"] = [hop._asdict() for hop in plain["jump"]]
+    return plain
+
+
+def resolve(
+    name: str,
+    built_in: Raw,
+    flags: Raw | None = None,
+    environ: Mapping[str, str] | None = None,
+    saved: Raw | None = None,
+) -> Settings:
+    """`saved` holds the answers that `setup` stored; they only fill gaps."""
+    run_time = [key for key, spec in SPECS.items() if not spec.build_only]
+    variables = {key: (environ or {}).get(variable(name, key)) for key in run_time}
+    built = read(built_in, lambda key: f"The built-in {key}")
+    layers = {
+        "setup": read(saved or {}, lambda key: f"The {key} saved by setup"),
+        "built in": built,
+        "variable": read(variables, lambda key: variable(name, key)),
+        "flag": read(flags or {}),
+    }
+    chosen: dict[str, Any] = {"tool_name": name}
+    origins: dict[str, str] = {}
+    for origin, layer in layers.items():
+        if origin != "setup" and layer.get("host") not in (None, layers["setup"].get("host")):
+            # Answers about one host say nothing of another.
+            for key in [key for key, source in origins.items() if source == "setup"]:
+                del chosen[key], origins[key]
+        chosen.update(layer)
+        origins.update(dict.fromkeys(layer, origin))
+    _keep_built_in_limits(chosen, built)
+    return Settings(name, **chosen, origins=origins)
+
+
+def _is_unset(value: object) -> bool:
+    if isinstance(value, str):
+        return bool(re.fullmatch(r"\s*(\$\{user_config\.\w+\}\s*)?", value))
+    return value is None or value in ([], ())
+
+
+def _keep_built_in_limits(chosen: dict[str, Any], built: Mapping[str, Any]) -> None:
+    if "deny" in built:
+        chosen["deny"] = tuple(dict.fromkeys(built["deny"] + chosen["deny"]))
+    for key in ("allow", "root"):
+        if key in built and built[key] != chosen[key]:
+            chosen[f"built_in_{key}"] = built[key]
+    offered = built.get("tools", Settings.tools)
+    if built.keys() & {"tools", "allow"} and (
+        added := [t for t in chosen["tools"] if t not in offered]
+    ):
+        raise BadInput(
+            f"This bundle was built with the tools {', '.join(offered)}.",
+            f"Build it again to add {', '.join(added)}.",
+        )
+    srt = wrapper.parse(built.get("wrapper", "none")).srt
+    if srt and (asked := wrapper.parse(chosen["wrapper"])).srt != srt:
+        rest = [asked.shell] if asked.shell else asked.words
+        chosen["wrapper"] = shlex.join([srt, *rest])

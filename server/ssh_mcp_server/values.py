@@ -1,0 +1,183 @@
+"""Readers for the values of settings. Each takes text or its JSON or TOML equivalent.
+
+A reader raises ValueError with the words that follow the setting's name in the message.
+"""
+
+import math
+import re
+import shlex
+from collections.abc import Callable
+from typing import NamedTuple
+
+from .wrapper import parse as parse_wrapper
+
+MAX_TEXT = 16_384
+NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+class Address(NamedTuple):
+    host: str
+    user: str | None = None
+    port: int | None = None
+
+
+class Hop(NamedTuple):
+    """A jump host, as `user@host:port` or an alias."""
+
+    host: str
+    key: str | None = None
+
+
+def secret(raw: object) -> str:
+    if not isinstance(raw, str):
+        raise ValueError("must be text")
+    if len(raw) > MAX_TEXT:
+        raise ValueError(f"is longer than {MAX_TEXT} characters")
+    if re.search("[\0\ud800-\udfff]", raw):
+        raise ValueError("holds a NUL or bytes that are not UTF-8")
+    return raw
+
+
+def text(raw: object) -> str:
+    return secret(raw).strip()
+
+
+def path(raw: object) -> str:
+    """Drops the quotes that "Copy as path" and shells' users put around a path."""
+    value = text(raw)
+    if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
+        value = value[1:-1]
+    if "\n" in value:
+        raise ValueError("must be a path on one line; a key's own text goes in a variable")
+    return value
+
+
+def name(raw: object) -> str:
+    if not NAME.fullmatch(value := text(raw)):
+        raise ValueError("must be 1 to 64 letters, digits, - or _")
+    return value
+
+
+def number(low: float, high: float) -> Callable[[object], float]:
+    def read(raw: object) -> float:
+        try:
+            value = float(str(raw))
+        except ValueError:
+            value = math.nan
+        if not low <= value <= high:
+            raise ValueError(f"must be a number from {low} to {high}")
+        return int(value) if value.is_integer() else value
+
+    return read
+
+
+def whole(low: int, high: int) -> Callable[[object], int]:
+    def read(raw: object) -> int:
+        if (value := number(low, high)(raw)) != int(value):
+            raise ValueError("must be a whole number")
+        return int(value)
+
+    return read
+
+
+port = whole(1, 65535)
+
+
+def choice(*options: str) -> Callable[[object], str]:
+    def read(raw: object) -> str:
+        if (value := str(raw).strip().lower()) not in options:
+            raise ValueError(f"must be one of {', '.join(options)}")
+        return value
+
+    return read
+
+
+def switch(raw: object) -> bool:
+    on = ("true", "yes", "on", "1")
+    return choice(*on, "false", "no", "off", "0")(raw) in on
+
+
+def _items(raw: object, separator: str) -> list[object]:
+    if isinstance(raw, list | tuple):
+        return list(raw)
+    return [item for item in re.split(separator, secret(raw)) if item.strip()]
+
+
+def comma_list(read: Callable[[object], str]) -> Callable[[object], tuple[str, ...]]:
+    def read_all(raw: object) -> tuple[str, ...]:
+        words = [word for item in _items(raw, ",") for word in _items(item, ",")]
+        if not words:
+            raise ValueError("must name at least one item")
+        return tuple(dict.fromkeys(map(read, words)))
+
+    return read_all
+
+
+def patterns(raw: object) -> tuple[str, ...]:
+    """A list, or one pattern a line."""
+    found = tuple(map(secret, _items(raw, r"\r?\n")))
+    for pattern in found:
+        if not pattern.strip():
+            raise ValueError("holds an empty pattern, which would match every command")
+        try:
+            re.compile(pattern)
+        except (re.error, RecursionError, OverflowError) as error:
+            raise ValueError(f"holds an invalid regular expression {pattern!r}: {error}") from None
+    return found
+
+
+def user(raw: object) -> str:
+    # These reach `ssh -G` and a ProxyCommand's %r, where they must stay text.
+    if not re.fullmatch(r"\w[\w.@\\ +-]*\$?", value := text(raw)):
+        raise ValueError("must be an account name")
+    return value
+
+
+def address(raw: object) -> Address:
+    login, _, place = path(raw).removeprefix("ssh://").removesuffix("/").rpartition("@")
+    if ":" in login:
+        raise ValueError("must not hold a password")
+    found = re.fullmatch(r"\[(.+)\](?::(.*))?", place) or re.fullmatch(r"([^:]*):([^:]*)", place)
+    host, port_text = found.groups() if found else (place, None)
+    if not re.fullmatch(r"[\w:][\w.:%+-]{0,252}", host):
+        raise ValueError("must be a name, an address or user@host:port")
+    return Address(
+        host, user(login) if login else None, None if port_text is None else port(port_text)
+    )
+
+
+def host(raw: object) -> str:
+    address(raw)
+    return path(raw)
+
+
+def hops(raw: object) -> tuple[Hop, ...]:
+    """`a,b` as for `ssh -J`, or a list whose items may be tables with `host` and `key`."""
+    found = []
+    for item in _items(raw, ","):
+        hop = item if isinstance(item, dict) else {"host": item}
+        if "host" not in hop or hop.keys() - set(Hop._fields):
+            raise ValueError("takes hops with `host` and, optionally, `key`")
+        found.append(Hop(host(hop["host"]), path(hop["key"]) if hop.get("key") else None))
+    if len(found) > 16:
+        raise ValueError("takes at most 16 hops")
+    return tuple(found)
+
+
+def fingerprint(raw: object) -> str:
+    if not (found := re.fullmatch(r"(?i:SHA256):([A-Za-z0-9+/]{43})=?", path(raw))):
+        raise ValueError("must be a SHA256:... fingerprint, as `ssh-keygen -l` prints it")
+    return f"SHA256:{found[1]}"
+
+
+def wrapper(raw: object) -> str:
+    value = text(raw)
+    try:
+        shlex.split(value)
+    except ValueError:
+        raise ValueError("has an unclosed quote") from None
+    unquoted = re.sub(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", "", value)
+    if re.search(r"[;&|<>()`\n]", unquoted):
+        raise ValueError("must be one program with its arguments; put shell syntax in a script")
+    parse_wrapper(value)
+    return "none" if value.lower() == "none" else value

@@ -1,0 +1,33 @@
+"""Shows the settings in force and where each came from."""
+
+import json
+from argparse import Namespace
+
+from ..bundle import Bundle
+from ..layers import Raw, as_json
+from ..settings import SPECS, Settings, flag, variable
+
+
+def main(bundle: Bundle, flags: Raw, args: Namespace) -> int:
+    print(describe(bundle.resolve(flags)))
+    return 0
+
+
+def describe(settings: Settings) -> str:
+    rows = []
+    for key, value in as_json({key: getattr(settings, key) for key in SPECS}).items():
+        origin = settings.origins.get(key, "default")
+        origin += {"flag": f" {flag(key)}", "variable": f" {variable(settings.name, key)}"}.get(
+            origin, ""
+        )
+        if limit := getattr(settings, f"built_in_{key}", None):
+            origin += f", within the built-in {_show(limit)}"
+        shown = "***" if value and SPECS[key].secret else settings.mask(_show(value))
+        rows.append(f"{key:<16}{shown:<32} ({origin})")
+    return "\n".join(rows)
+
+
+def _show(value: object) -> str:
+    if value in (None, "", []):
+        return "-"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,41 @@
+"""What the `wrapper` setting means."""
+
+import posixpath
+import re
+import shlex
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Wrapper:
+    srt: str | None = None  # the srt program, if the sandbox is the outermost layer
+    words: tuple[str, ...] = ()  # the rest, inside the sandbox if there is one
+    shell: str | None = None  # "bash" or "sh", if that was all it said
+
+    @property
+    def takes_one_word(self) -> bool:
+        """Whether it gets the command as one word rather than as a prefix to a shell."""
+        return self.words[-1:] == ("-c",) or any("{}" in word for word in self.words)
+
+    @property
+    def wraps(self) -> bool:
+        return bool(self.srt or self.words)
+
+
+def parse(text: str) -> Wrapper:
+    """Raises ValueError for a use of srt that would lose its protections."""
+    words = [] if text == "none" else shlex.split(text)
+    srt = None
+    if words and posixpath.basename(words[0]).lower() == "srt":
+        srt = re.sub("(?i)^srt$", "srt", words.pop(0))
+        if words in (["-c"], ["{}"], ["-c", "{}"]):
+            words = []
+        if words[:1] == ["--"]:
+            del words[0]
+        if words and words[0].startswith("-"):
+            raise ValueError("gives srt an option; its policy is always ~/.srt-settings.json")
+    if any(posixpath.basename(word) == "srt" for word in words):
+        raise ValueError("must start with srt, as in `srt timeout 30`")
+    if words in (["bash"], ["sh"]):
+        return Wrapper(srt, shell=words[0])
+    return Wrapper(srt, tuple(words))

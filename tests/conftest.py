@@ -1,0 +1,66 @@
+import contextlib
+
+import pytest
+
+from support.bundles import Built, login_flags
+from support.hosts import Account, Dropbear, Sshd
+from support.relay import Relay
+
+
+@pytest.fixture(scope="session")
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture
+def cleanup():
+    """`cleanup(thing)` returns the thing and closes it after the test."""
+    with contextlib.ExitStack() as stack:
+        yield lambda thing: stack.enter_context(contextlib.closing(thing))
+
+
+@pytest.fixture
+def new_account(cleanup, tmp_path):
+    return lambda shell="/bin/bash": cleanup(Account(tmp_path, shell))
+
+
+@pytest.fixture
+def new_sshd(cleanup, tmp_path_factory):
+    return lambda *config: cleanup(Sshd(tmp_path_factory.mktemp("sshd"), *config))
+
+
+@pytest.fixture
+def new_relay(cleanup):
+    return lambda server, **options: cleanup(Relay(server.port, **options))
+
+
+@pytest.fixture
+def account(new_account):
+    return new_account()
+
+
+@pytest.fixture(scope="session")
+def sshd(tmp_path_factory):
+    with contextlib.closing(Sshd(tmp_path_factory.mktemp("sshd"))) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def dropbear(tmp_path_factory):
+    with contextlib.closing(Dropbear(tmp_path_factory.mktemp("dropbear"))) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def build(tmp_path_factory):
+    """`build(*flags, name="box")` runs the builder."""
+    cache = tmp_path_factory.mktemp("cache")
+    return lambda *flags, **options: Built(
+        tmp_path_factory.mktemp("bundle"), cache, *map(str, flags), **options
+    )
+
+
+@pytest.fixture
+def bundle_for(build, account, sshd):
+    """`bundle_for(*flags)` builds a bundle that logs in to `account` on `sshd`."""
+    return lambda *flags, **options: build(*login_flags(account, sshd), *flags, **options)
