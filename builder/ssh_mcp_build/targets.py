@@ -1,0 +1,127 @@
+"""Decides which bundles a command line asks for, and checks them before anything is written."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from ssh_mcp_server import layers, validate, values
+from ssh_mcp_server.errors import BadInput, Problem
+from ssh_mcp_server.settings import SPECS, flag, variable
+
+LOCAL_PATHS = ("key", "ssh_config", "known_hosts", "local_dir", "audit_log", "log_file")
+REMOTE_PATHS = ("cwd", "root")
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    settings: Mapping[str, Any]
+    fleet: Mapping[str, Any] | None = None
+    source: str = ""
+
+    @property
+    def hosts(self) -> Mapping[str, Any]:
+        hosts: Mapping[str, Any] = self.fleet["hosts"] if self.fleet else {}
+        return hosts
+
+    @property
+    def reaches(self) -> str:
+        """In a few words; empty if no host is built in."""
+        if self.fleet:
+            return f"{len(self.hosts)} host{'s' * (len(self.hosts) != 1)}"
+        host, user = self.settings.get("host", ""), self.settings.get("user")
+        return f"{user}@{host}" if host and user else str(host)
+
+
+def choose(
+    names: list[str],
+    flags: Mapping[str, object],
+    sources: list[str],
+    fleet: str | None,
+    add_patterns: list[str],
+) -> tuple[list[Target], list[str]]:
+    """The bundles to build, and notes for the user."""
+    _refuse_secrets(flags, names)
+    layer = layers.read(flags)
+    notes = _make_paths_portable(layer)
+    if sources or fleet is not None:
+        from . import inventory
+
+        plan = inventory.plan(names, sources, layer, fleet, add_patterns)
+        targets = [Target(b.name, b.settings, b.fleet, b.source) for b in plan.bundles]
+        notes += plan.notes
+    elif add_patterns:
+        raise BadInput("--add-pattern applies only to a fleet.", "Add --fleet NAME.")
+    else:
+        targets = [Target(name, layers.as_json(layer)) for name in names]
+    if not targets:
+        raise BadInput("No bundle is named.", "Try: ssh-mcp-build ssh-kali --host user@address")
+    _check_names(target.name for target in targets)
+    for target in targets:
+        _check_names(target.hosts)
+        _check_settings(target.name, target.settings)
+        for name, host in target.hosts.items():
+            _check_settings(name, host["settings"])
+    return targets, notes
+
+
+def _refuse_secrets(flags: Mapping[str, object], names: Sequence[str]) -> None:
+    name = names[0] if len(names) == 1 and values.NAME.fullmatch(names[0]) else "NAME"
+    for key, spec in SPECS.items():
+        if spec.secret and flags.get(key) is not None:
+            raise BadInput(
+                f"Secrets are never built in, so there is no {flag(key)}.",
+                f"Set {variable(name, key)} where the bundle runs"
+                + (", or fill in the install form." if spec.form else ". For a file, use --key."),
+            )
+
+
+def _make_paths_portable(layer: dict[str, Any]) -> list[str]:
+    """A bundle runs in another folder, often on another machine: undo what the shell expanded."""
+    notes = []
+    for key in (key for key in LOCAL_PATHS + REMOTE_PATHS if key in layer):
+        given = layer[key]
+        if key in REMOTE_PATHS:
+            if (short := _under_home(given)) != given:
+                notes.append(f"{flag(key)} is {given} on the host. For its home, quote '{short}'.")
+            continue
+        anchored = given.startswith(("~", "$", "%")) or PureWindowsPath(given).anchor
+        layer[key] = _under_home(given if anchored else os.path.abspath(given))
+        if layer[key] != given:
+            notes.append(f"{flag(key)} is built in as {layer[key]}, read where the bundle runs.")
+    return notes
+
+
+def _under_home(text: str) -> str:
+    home = Path(os.path.expanduser("~"))
+    if home.name and Path(text).is_relative_to(home):
+        return Path("~", Path(text).relative_to(home)).as_posix()
+    return text
+
+
+def _check_names(names: Iterable[str]) -> None:
+    seen: dict[str, str] = {}
+    for name in names:
+        if not values.NAME.fullmatch(name):
+            raise BadInput(
+                # What stands before an @ may hold a password.
+                f"The name {name.rpartition('@')[2][:80]!r} is not 1 to 64 letters, digits, - or _."
+                if "@" not in name
+                else "A bundle's name cannot hold an @.",
+                "An address goes in --host: ssh-mcp-build ssh-kali --host user@address",
+            )
+        if (prefix := variable(name, "")) in seen:
+            raise BadInput(
+                f"The names {seen[prefix]} and {name} would share the variables {prefix}*.",
+                "Rename one of them.",
+            )
+        seen[prefix] = name
+
+
+def _check_settings(name: str, settings: Mapping[str, Any]) -> None:
+    try:
+        validate.check(layers.resolve(name, settings))
+    except Problem as problem:
+        raise BadInput(f"{name}: {problem.cause}", problem.fix) from None
