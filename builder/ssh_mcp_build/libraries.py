@@ -39,7 +39,6 @@ KEEP = {
     "*.dist-info/entry_points.txt": True,
     "*.dist-info/[Ll][Ii][Cc][Ee][Nn]*": True,
     "*.dist-info/*": False,
-    "../*": False,
     "bin/*": False,
     "*.pyi": False,
     "*": True,
@@ -92,6 +91,7 @@ class Libraries:
     def _fetch(self, platform: str, scratch: Path) -> Layers:
         requirements = scratch / "requirements.txt"
         _uv(
+            scratch,
             *("export", "--frozen", "--project", LOCK_FOLDER, "--only-group", "bundle"),
             *(f"--no-emit-package={name}" for name in UNUSED_PACKAGES),
             *("--output-file", requirements),
@@ -101,6 +101,7 @@ class Libraries:
         for python in PYTHONS:
             self._progress(f"Fetching libraries for {platform}, Python {python} (only once)")
             _uv(
+            scratch,
                 *("pip", "install", "--requirements", requirements, "--target", scratch / python),
                 *("--python-platform", TRIPLES[platform], "--python-version", python),
                 *("--require-hashes", "--no-deps", "--only-binary", ":all:"),
@@ -136,9 +137,10 @@ def _kind(wheel: Distribution, platform: str, python: str) -> str:
     return platform if "-abi3-" in tags else f"{platform}-{python}"
 
 
-def _uv(*arguments: str | Path) -> None:
+def _uv(scratch: Path, *arguments: str | Path) -> None:
+    """Runs in a scratch folder, where no other project's uv settings apply."""
     argv = [find_uv_bin(), *arguments, "--quiet", "--python", sys.executable]
-    done = subprocess.run(argv, capture_output=True, encoding="utf-8", errors="replace")
+    done = subprocess.run(argv, cwd=scratch, capture_output=True, encoding="utf-8", errors="replace")
     if done.returncode:
         raise Problem(
             f"Cannot fetch the bundle's libraries:\n{done.stderr.strip()}\n",
