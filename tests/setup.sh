@@ -32,5 +32,31 @@ if [ ! -e "$parts/npm/.done" ]; then
     touch "$parts/npm/.done"
 fi
 
+if [ ! -e "$parts/clients/.done" ]; then
+    PATH="$parts/conda/bin:$PATH" npm install --global --prefix "$parts/clients" --no-fund \
+        --no-audit @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4
+    touch "$parts/clients/.done"
+fi
+
+# One Python too old for a bundle, and the newest that it supports.
+for version in 3.10 3.14; do
+    if [ ! -e "$parts/python$version/.done" ]; then
+        micromamba create -qy -p "$parts/python$version" -c conda-forge "python=$version"
+        touch "$parts/python$version/.done"
+    fi
+done
+
+if [ ! -e "$parts/windows/.done" ]; then
+    micromamba create -qy -p "$parts/windows" --platform win-64 -c conda-forge python=3.12
+    x86_64-w64-mingw32-gcc -shared -o "$parts/windows/bcryptprimitives.dll" \
+        tests/builder/bcryptprimitives.c -ladvapi32
+    (
+        export WINEPREFIX="$parts/wine" WINEDEBUG=-all
+        WINEDLLOVERRIDES='mscoree=;mshtml=;wbemprox=;winedbg.exe=' wine winecfg -v win10
+        wineserver --wait
+    )
+    touch "$parts/windows/.done"
+fi
+
 "$parts/conda/bin/uv" sync --quiet --frozen
 source .venv/bin/activate

@@ -14,6 +14,7 @@ import typer
 from typer import Argument, Option
 
 from ssh_mcp_server import __version__
+from ssh_mcp_server.clients import CLIENTS
 from ssh_mcp_server.errors import BadInput, Problem
 from ssh_mcp_server.settings import SPECS, flag
 
@@ -21,7 +22,6 @@ from . import platforms, targets
 from .build import build
 from .targets import Target
 
-CLIENTS = ("claude-desktop", "claude-code", "codex", "vscode", "cursor")
 Words = list[str] | None
 
 
@@ -104,9 +104,12 @@ def command(
     build(chosen, built_for, out, _tell)
     for note in notes:
         _tell(f"Note: {note}")
-    if not clients:
-        _next_steps(chosen[0], out, built_for)
-    _summary(chosen, out, built_for, as_table=bool(sources))
+    if sources:  # a long table goes last, where the eye lands
+        _next_steps(chosen[0], out, clients)
+        _summary(chosen, out, built_for, [("BUNDLE", "HOST", "FROM")])
+    else:
+        _summary(chosen, out, built_for, [])
+        _next_steps(chosen[0], out, clients)
     for client in clients:
         for target in chosen:
             _install(out / f"{target.name}.pyz", client)
@@ -125,23 +128,27 @@ def _install(pyz: Path, client: str) -> None:
         raise Problem(f"{pyz} is built, but not installed.", "The line above says why.")
 
 
-def _summary(built: list[Target], out: Path, built_for: list[str], as_table: bool) -> None:
+def _summary(
+    built: list[Target], out: Path, built_for: list[str], heading: list[tuple[str, str, str]]
+) -> None:
     print(f"Built for {', '.join(built_for)}:")
-    rows = [(f"{out / t.name}.pyz, .mcpb", t.reaches or "(asks)", t.source) for t in built]
-    if as_table:
-        rows.insert(0, ("BUNDLE", "HOST", "FROM"))
+    rows = heading + [
+        (f"{out / target.name}.pyz, .mcpb", target.reaches or "(asks for a host)", target.source)
+        for target in built
+    ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  " + "  ".join(map(str.ljust, row, widths)).rstrip())
 
 
-def _next_steps(target: Target, out: Path, built_for: list[str]) -> None:
-    quote = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    start = quote(["python" if os.name == "nt" else "python3", f"{out / target.name}.pyz"])
+def _next_steps(target: Target, out: Path, installing: list[str]) -> None:
+    pyz = f"{out / target.name}.pyz"
+    start = f'python "{pyz}"' if os.name == "nt" else shlex.join(["python3", pyz])
     host = "" if target.reaches else " --host USER@ADDRESS"
-    print(f"Claude Desktop:  open {out / target.name}.mcpb on the machine that runs it")
-    print(f"Other clients:   {start} install {'|'.join(CLIENTS[1:])}{host}")
-    print(f"Test it:         {start} check{host}\n")
+    print(f"Test it:         {start} check{host}")
+    if not installing:
+        print(f"Claude Desktop:  open {out / target.name}.mcpb where Claude Desktop runs")
+        print(f"Other clients:   {start} install CLIENT{host}   ({', '.join(list(CLIENTS)[1:])})")
 
 
 def _tell(message: str) -> None:

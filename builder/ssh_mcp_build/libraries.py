@@ -101,7 +101,7 @@ class Libraries:
         for python in PYTHONS:
             self._progress(f"Fetching libraries for {platform}, Python {python} (only once)")
             _uv(
-            scratch,
+                scratch,
                 *("pip", "install", "--requirements", requirements, "--target", scratch / python),
                 *("--python-platform", TRIPLES[platform], "--python-version", python),
                 *("--require-hashes", "--no-deps", "--only-binary", ":all:"),
@@ -140,7 +140,9 @@ def _kind(wheel: Distribution, platform: str, python: str) -> str:
 def _uv(scratch: Path, *arguments: str | Path) -> None:
     """Runs in a scratch folder, where no other project's uv settings apply."""
     argv = [find_uv_bin(), *arguments, "--quiet", "--python", sys.executable]
-    done = subprocess.run(argv, cwd=scratch, capture_output=True, encoding="utf-8", errors="replace")
+    done = subprocess.run(
+        argv, cwd=scratch, capture_output=True, encoding="utf-8", errors="replace"
+    )
     if done.returncode:
         raise Problem(
             f"Cannot fetch the bundle's libraries:\n{done.stderr.strip()}\n",

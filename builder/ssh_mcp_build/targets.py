@@ -1,16 +1,17 @@
 """Decides which bundles a command line asks for, and checks them before anything is written."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 from ssh_mcp_server import layers, validate, values
+from ssh_mcp_server.clients.paths import LOCAL_PATHS, anchor
 from ssh_mcp_server.errors import BadInput, Problem
 from ssh_mcp_server.settings import SPECS, flag, variable
 
-LOCAL_PATHS = ("key", "ssh_config", "known_hosts", "local_dir", "audit_log", "log_file")
 REMOTE_PATHS = ("cwd", "root")
 
 
@@ -87,8 +88,7 @@ def _make_paths_portable(layer: dict[str, Any]) -> list[str]:
             if (short := _under_home(given)) != given:
                 notes.append(f"{flag(key)} is {given} on the host. For its home, quote '{short}'.")
             continue
-        anchored = given.startswith(("~", "$", "%")) or PureWindowsPath(given).anchor
-        layer[key] = _under_home(given if anchored else os.path.abspath(given))
+        layer[key] = _under_home(anchor(given))
         if layer[key] != given:
             notes.append(f"{flag(key)} is built in as {layer[key]}, read where the bundle runs.")
     return notes
@@ -105,11 +105,9 @@ def _check_names(names: Iterable[str]) -> None:
     seen: dict[str, str] = {}
     for name in names:
         if not values.NAME.fullmatch(name):
+            shown = re.sub(r"(?s):.*@", ":***@", name)[:80]
             raise BadInput(
-                # What stands before an @ may hold a password.
-                f"The name {name.rpartition('@')[2][:80]!r} is not 1 to 64 letters, digits, - or _."
-                if "@" not in name
-                else "A bundle's name cannot hold an @.",
+                f"The name {shown!r} is not 1 to 64 letters, digits, - or _.",
                 "An address goes in --host: ssh-mcp-build ssh-kali --host user@address",
             )
         if (prefix := variable(name, "")) in seen:

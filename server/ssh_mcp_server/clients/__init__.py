@@ -1,0 +1,47 @@
+"""The AI clients that a bundle can install itself in, and where each keeps its servers."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+
+@dataclass(frozen=True)
+class Client:
+    title: str
+    file: Callable[[], Path]  # the user's own, so that a server works in every project
+    key: str = "mcpServers"
+    syntax: str = "json"  # or "jsonc" (comments allowed) or "toml"
+    typed: bool = False  # entries say `"type": "stdio"`
+
+
+def _app_folder(name: str) -> Path:
+    return platformdirs.user_config_path(name, appauthor=False, roaming=True)
+
+
+def _home_or(variable: str, *inside_home: str) -> Path:
+    return Path(os.environ.get(variable) or Path.home().joinpath(*inside_home))
+
+
+def _claude_desktop() -> Path:
+    folders = []
+    if local := os.environ.get("LOCALAPPDATA"):  # the Store's build sees a private AppData
+        folders = sorted(Path(local).glob("Packages/Claude_*/LocalCache/Roaming/Claude"))
+    return (folders[0] if folders else _app_folder("Claude")) / "claude_desktop_config.json"
+
+
+CLIENTS = {
+    "claude-desktop": Client("Claude Desktop", _claude_desktop),
+    "claude-code": Client(
+        "Claude Code", lambda: _home_or("CLAUDE_CONFIG_DIR") / ".claude.json", typed=True
+    ),
+    "codex": Client(
+        "Codex", lambda: _home_or("CODEX_HOME", ".codex") / "config.toml", "mcp_servers", "toml"
+    ),
+    "vscode": Client(
+        "VS Code", lambda: _app_folder("Code") / "User/mcp.json", "servers", "jsonc", typed=True
+    ),
+    "cursor": Client("Cursor", lambda: Path.home() / ".cursor/mcp.json", syntax="jsonc"),
+}
