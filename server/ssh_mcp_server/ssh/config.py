@@ -1,0 +1,181 @@
+"""What the user's ssh config says about a host. Asks `ssh -G`, the only exact reader of it."""
+
+import getpass
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .. import state, values
+from ..errors import BadInput
+from . import config_file
+
+NO_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)
+USUAL_KEYS = tuple(
+    f"~/.ssh/id_{kind}" for kind in ("ed25519", "ecdsa", "rsa", "ed25519_sk", "ecdsa_sk")
+)
+USUAL_KNOWN_HOSTS = {
+    "userknownhostsfile": "~/.ssh/known_hosts ~/.ssh/known_hosts2",
+    "globalknownhostsfile": "/etc/ssh/ssh_known_hosts /etc/ssh/ssh_known_hosts2",
+}
+
+
+@dataclass(frozen=True)
+class Target:
+    alias: str  # as the user named it
+    host: str
+    port: int
+    user: str
+    options: Mapping[str, list[str]] = field(repr=False)  # by lower-case keyword
+
+    @property
+    def label(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{self.user}@{host}:{self.port}"
+
+    @property
+    def keys(self) -> list[str]:
+        """The config's own IdentityFile lines, with `~` and tokens such as %h left in."""
+        named = self.options.get("identityfile", [])
+        is_default_list = {"~/.ssh/id_rsa", "~/.ssh/id_ecdsa", "~/.ssh/id_ed25519"} <= set(named)
+        return [] if is_default_list and all("/.ssh/id_" in key for key in named) else named
+
+    @property
+    def jump(self) -> str | None:
+        """As for `ssh -J`."""
+        return self.option("proxyjump")
+
+    @property
+    def proxy_command(self) -> str | None:
+        """With its tokens left in."""
+        return self.option("proxycommand")
+
+    @property
+    def known_hosts_files(self) -> list[Path]:
+        lists = [self.options.get(name, [usual])[0] for name, usual in USUAL_KNOWN_HOSTS.items()]
+        # `ssh -G` joins paths with spaces, which they may also hold.
+        names = re.split(r" (?=[/~%]|[A-Za-z]:[\\/]|__PROGRAMDATA__|none\b)", " ".join(lists))
+        names = [name.replace("__PROGRAMDATA__", _program_data()) for name in names]
+        names += [name.replace(_account_home(), "~", 1) for name in names]
+        return list(dict.fromkeys(self.path(name) for name in names if name != "none"))
+
+    def option(self, keyword: str) -> str | None:
+        value = self.options.get(keyword, ["none"])[0]
+        return None if value.lower() == "none" else value
+
+    def says(self, keyword: str, answer: bool) -> bool:
+        words = ("yes", "true") if answer else ("no", "false")
+        return (self.option(keyword) or "").lower() in words
+
+    def expand(self, text: str) -> str:
+        tokens = {"%": "%", "h": self.host, "p": str(self.port), "r": self.user, "n": self.alias}
+        tokens |= {"k": self.option("hostkeyalias") or self.alias, "u": _local_user()}
+        tokens |= {"d": os.path.expanduser("~"), "l": socket.gethostname()}
+        tokens["L"] = tokens["l"].partition(".")[0]
+        return re.sub("%(.)", lambda found: tokens.get(found[1], found[0]), text)
+
+    def path(self, text: str) -> Path:
+        return state.local_path(self.expand(text))
+
+
+def resolve(
+    host: str, ssh_config: str | None = None, user: str | None = None, port: int | None = None
+) -> Target:
+    """`host` is a name, an alias or `user@host:port`. Blocks while `ssh -G` runs."""
+    try:
+        address = values.address(host)
+    except ValueError as error:
+        raise BadInput(f"The host {host!r} {error}.", "Correct it.") from None
+    user, port = user or address.user, port or address.port
+    file = _chosen_file(ssh_config)
+    if program := _find_ssh():
+        options = _ask_ssh(program, file, address.host, user, port)
+    else:
+        options = config_file.read(file or state.local_path("~/.ssh/config"), address.host)
+    found = {keyword: said[0] for keyword, said in options.items()}
+    name = found.get("hostname", "%h").replace("%h", address.host).replace("%%", "%")
+    try:
+        port = port or values.port(found.get("port", 22))
+    except ValueError as error:
+        raise BadInput(f"Port in the ssh config {error}.", "Correct it.") from None
+    return Target(address.host, name, port, user or found.get("user") or _local_user(), options)
+
+
+def _chosen_file(ssh_config: str | None) -> Path | None:
+    if ssh_config:
+        file = Path(os.devnull) if ssh_config.lower() == "none" else state.local_path(ssh_config)
+        if file != Path(os.devnull) and not os.path.isfile(file):
+            raise BadInput(f"There is no ssh config at {file}.", "Correct ssh_config.")
+        return file
+    # ssh ignores HOME, while all our other paths follow it.
+    file = state.local_path("~/.ssh/config")
+    return file if os.path.expanduser("~") != _account_home() and os.path.isfile(file) else None
+
+
+def _find_ssh() -> str | None:
+    folders = os.environ.get("PATH", os.defpath).split(os.pathsep)
+    if sys.platform == "win32":
+        folders.append(os.environ.get("SYSTEMROOT", r"C:\Windows") + r"\System32\OpenSSH")
+    # Whole paths, or Windows would look in the current folder first.
+    name = "ssh.exe" if sys.platform == "win32" else "ssh"
+    found = (shutil.which(os.path.join(f, name)) for f in folders if os.path.isabs(f))
+    return next(filter(None, found), None)
+
+
+def _ask_ssh(
+    program: str, file: Path | None, host: str, user: str | None, port: int | None
+) -> dict[str, list[str]]:
+    given = {"-F": file, "-l": user, "-p": port}
+    flags = [word for flag, value in given.items() if value for word in (flag, str(value))]
+    try:
+        done = subprocess.run(
+            [program, "-G", *flags, "--", host],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            env=child_environment(),
+            timeout=10,
+            creationflags=NO_WINDOW,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise BadInput(f"ssh could not read its config: {error}.", _FIX) from None
+    options: dict[str, list[str]] = {}
+    for line in done.stdout.splitlines():
+        keyword, _, value = line.partition(" ")
+        options.setdefault(keyword.lower(), []).append(value)
+    if done.returncode or "hostname" not in options:
+        raise BadInput(f"ssh rejects its config: {' '.join(done.stderr.split())[:400]}", _FIX)
+    if old_name := options.get("pubkeyacceptedkeytypes"):
+        options["pubkeyacceptedalgorithms"] = old_name
+    return options
+
+
+_FIX = "Repair the config, or set ssh_config to none to do without it."
+
+
+def child_environment() -> dict[str, str]:
+    """Ours, less every bundle's secrets, plus what ssh.exe cannot start without."""
+    secret = re.compile(r"MCP_\w+_(PASSWORD|PASSPHRASE|PRIVATE_KEY)")
+    kept = {name: value for name, value in os.environ.items() if not secret.fullmatch(name)}
+    return kept | {"PROGRAMDATA": _program_data()} if sys.platform == "win32" else kept
+
+
+def _program_data() -> str:
+    return os.environ.get("PROGRAMDATA") or os.environ.get("SYSTEMDRIVE", "C:") + r"\ProgramData"
+
+
+def _local_user() -> str:
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError, ImportError):  # no variable and no account entry names it
+        return Path(os.path.expanduser("~")).name
+
+
+def _account_home() -> str:
+    return os.path.expanduser("~" if sys.platform == "win32" else f"~{_local_user()}")

@@ -1,0 +1,151 @@
+"""Private keys: reading them as users save them, and signing with them."""
+
+import base64
+import contextlib
+import re
+import textwrap
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from pathlib import Path
+
+from cryptography.exceptions import InvalidTag, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+from paramiko import ECDSAKey, Message
+
+from ..errors import BadInput
+from .algorithms import AnyHashRSAKey
+from .config_file import read_text
+from .wire import CERT, pack, parse_key_line
+
+MAX_FILE = 1 << 20
+PrivateKey = ed25519.Ed25519PrivateKey | ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
+ARMOUR = re.compile(r"-----BEGIN ((?:[A-Z]+ )?PRIVATE KEY)-----([^-]*(?:-[^-]+)*)-----END")
+
+
+@dataclass(frozen=True)
+class Identity:
+    blob: bytes  # the public key or certificate
+    label: str = field(compare=False)
+    sign: Callable[[bytes, str], bytes] = field(compare=False)  # data, algorithm; may block
+    in_agent: bool = False
+
+
+def read_file(path: Path) -> str:
+    try:
+        return read_text(path, MAX_FILE)
+    except OSError as error:
+        raise BadInput(
+            f"Cannot read the key {path}: {error.strerror}.",
+            "Set key to the path of a private key on the machine where the bundle runs.",
+        ) from None
+
+
+def load(text: str, label: str, passphrase: str | None, passphrase_variable: str) -> Identity:
+    if not (armoured := _armoured(text)):
+        raise _not_a_private_key(text, label)
+    try:
+        key = _unlock(armoured, passphrase)
+    except TypeError:
+        raise NeedsPassphrase(
+            f"The key {label} needs a passphrase.",
+            f"Set {passphrase_variable} (Key passphrase in the form), or run ssh-add on the key.",
+        ) from None
+    except _WrongPassphrase:
+        raise NeedsPassphrase(
+            f"The passphrase does not unlock the key {label}.", f"Correct {passphrase_variable}."
+        ) from None
+    except ValueError:
+        raise BadInput(f"The key {label} is damaged.", "Copy it again, whole.") from None
+    except UnsupportedAlgorithm:
+        raise BadInput(
+            f"The key {label} is of a type or cipher that only an agent can use here.",
+            "Run ssh-add on it, or use an Ed25519, ECDSA or RSA key.",
+        ) from None
+    return Identity(public_blob(key), label, partial(_sign, key))
+
+
+class NeedsPassphrase(BadInput):
+    pass
+
+
+class _WrongPassphrase(Exception):
+    pass
+
+
+def public_blob(key: PrivateKey) -> bytes:
+    line = key.public_key().public_bytes(
+        serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH
+    )
+    return base64.b64decode(line.split()[1])
+
+
+def public_half(path: Path) -> bytes | None:
+    """Without a passphrase: from a public key's file, the one beside it, or OpenSSH's header."""
+    for candidate in (path, Path(f"{path}.pub")):
+        with contextlib.suppress(OSError, ValueError):
+            text = read_text(candidate, MAX_FILE)
+            if (found := ARMOUR.search(text)) and found[1].startswith("OPENSSH"):
+                header = Message(base64.b64decode(found[2]).removeprefix(b"openssh-key-v1\0"))
+                header.get_binary(), header.get_binary(), header.get_binary(), header.get_int()
+                return header.get_binary()
+            if blob := parse_key_line(text):
+                return blob
+    return None
+
+
+def _armoured(text: str) -> bytes | None:
+    """Also mends a key whose line breaks a one-line field turned into spaces or `\\n`."""
+    if not (found := ARMOUR.search(re.sub(r"\\[rn]", "\n", text))):
+        return None
+    header = r"((?:Proc-Type|DEK-Info): *\S+)"
+    headers = "".join(f"{line}\n" for line in re.findall(header, found[2]))
+    body = textwrap.fill("".join(re.sub(header, "", found[2]).split()), 64)
+    inside = f"{headers}\n{body}" if headers else body
+    return f"-----BEGIN {found[1]}-----\n{inside}\n-----END {found[1]}-----\n".encode()
+
+
+@lru_cache(64)  # a passphrase takes a good part of a second, and a fleet shares its keys
+def _unlock(armoured: bytes, passphrase: str | None) -> PrivateKey:
+    is_openssh = armoured.startswith(b"-----BEGIN OPENSSH")
+    read = serialization.load_ssh_private_key if is_openssh else serialization.load_pem_private_key
+    try:
+        # Checking the primes of the user's own key would add up to a second.
+        key = read(armoured, None, unsafe_skip_rsa_key_validation=True)
+    except TypeError:
+        if not passphrase:
+            raise
+        try:
+            key = read(armoured, passphrase.encode(), unsafe_skip_rsa_key_validation=True)
+        except (ValueError, InvalidTag):
+            raise _WrongPassphrase from None
+    if not isinstance(key, PrivateKey):
+        raise UnsupportedAlgorithm("not a type that SSH still uses")
+    return key
+
+
+def _not_a_private_key(text: str, label: str) -> BadInput:
+    if text.lstrip().startswith("PuTTY-User-Key-File"):
+        return BadInput(
+            f"The key {label} is in PuTTY's .ppk format.",
+            "Convert it in PuTTYgen with Conversions > Export OpenSSH key, or load it in Pageant"
+            " and leave key unset.",
+        )
+    if parse_key_line(text) or "PUBLIC KEY" in text:
+        return BadInput(
+            f"The key {label} is a public key.",
+            "Give the private key, usually the same name without .pub.",
+        )
+    return BadInput(
+        f"The key {label} is not a whole private key.",
+        "Give one that runs from -----BEGIN to -----END, in OpenSSH, PEM or PKCS8 form.",
+    )
+
+
+def _sign(key: PrivateKey, data: bytes, algorithm: str) -> bytes:
+    if isinstance(key, rsa.RSAPrivateKey):
+        return AnyHashRSAKey(key=key).sign_ssh_data(data, algorithm.removesuffix(CERT)).asbytes()
+    if isinstance(key, ec.EllipticCurvePrivateKey):
+        return ECDSAKey(vals=(key, key.public_key())).sign_ssh_data(data).asbytes()
+    return pack("ssh-ed25519", key.sign(data))

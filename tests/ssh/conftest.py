@@ -1,0 +1,91 @@
+import asyncio
+import contextlib
+import os
+from types import SimpleNamespace
+
+import pytest
+
+from ssh_mcp_server import layers
+from ssh_mcp_server.errors import ConnectFailed
+from ssh_mcp_server.ssh.connection import Connection
+from support.hosts import Account
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """The home folder on the client's side."""
+    folder = tmp_path / "my home"
+    (folder / ".ssh").mkdir(parents=True)
+    monkeypatch.setenv("HOME", str(folder))
+    for name in ("SSH_AUTH_SOCK", "XDG_DATA_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    return folder
+
+
+@pytest.fixture(scope="package")
+def user(tmp_path_factory):
+    """An account for tests that leave it as it is, or only add keys."""
+    with contextlib.closing(Account(tmp_path_factory.mktemp("user"))) as account:
+        yield account
+
+
+@pytest.fixture
+def authorize(user):
+    def add(key, options=""):
+        with (user.home / ".ssh/authorized_keys").open("a") as file:
+            file.write(options + key.with_name(f"{key.name}.pub").read_text())
+        return key
+
+    return add
+
+
+@pytest.fixture
+async def connect(user):
+    """`connect(server, **settings)` gives a Connection as `user`, by default with its key."""
+    made = []
+
+    def make(server=None, on_step=None, **given):
+        if server:
+            given = {"host": f"{user.name}@127.0.0.1:{server.port}", "key": user.key} | given
+        raw = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in given.items()}
+        made.append(Connection(layers.resolve("box", raw), on_step))
+        return made[-1]
+
+    yield make
+    for connection in made:
+        connection.close()
+    await asyncio.sleep(0.01)
+
+
+@pytest.fixture
+def run():
+    async def run(connection, command="echo hi", stdin=b""):
+        channel = await (await connection.session()).open_channel()
+        streams, ended = {1: bytearray(), 2: bytearray()}, asyncio.Event()
+        channel.start(command, lambda stream, data: streams[stream].extend(data), ended.set)
+        await channel.send(stdin)
+        channel.send_eof()
+        await ended.wait()
+        return SimpleNamespace(out=streams[1], err=streams[2], status=channel.exit_status)
+
+    return run
+
+
+@pytest.fixture
+def works(run):
+    async def works(connection):
+        return (await run(connection)).out == b"hi\n"
+
+    return works
+
+
+@pytest.fixture
+def failure():
+    async def failure(connection, step):
+        with pytest.raises(ConnectFailed) as caught:
+            await connection.session()
+        assert caught.value.step == step, caught.value
+        assert caught.value.fix
+        return str(caught.value)
+
+    return failure
