@@ -4,10 +4,14 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import layers, state
+from .errors import BadInput
 from .settings import Settings
+
+if TYPE_CHECKING:
+    from .fleet.roster import Roster
 
 
 @dataclass(frozen=True)
@@ -18,5 +22,28 @@ class Bundle:
     fleet: Mapping[str, Any] | None = None
 
     def resolve(self, flags: layers.Raw) -> Settings:
-        saved = state.read_json(state.answers_file(self.name)).get("settings")
-        return layers.resolve(self.name, self.settings, flags, os.environ, saved)
+        """The host's settings. In a fleet, `--host` chooses the member."""
+        if self.fleet is None:
+            saved = state.read_json(state.answers_file(self.name)).get("settings")
+            return layers.resolve(self.name, self.settings, flags, os.environ, saved)
+        roster = self.roster(flags)
+        if not roster.narrowed:
+            raise BadInput(f"{self.name} is a fleet.", f"Choose with --host: {roster.summary()}.")
+        return roster.resolve(roster.select_one(roster.narrowed))
+
+    def resolve_all(self, flags: layers.Raw) -> list[Settings]:
+        """The one host, or a fleet's members: those that `--host` chooses, else all."""
+        if self.fleet is None:
+            return [self.resolve(flags)]
+        roster = self.roster(flags)
+        return [roster.resolve(member) for member in roster.members.values()]
+
+    def resolve_own(self, flags: layers.Raw) -> Settings:
+        """The settings of the server as a whole, such as its log, whether or not it is a fleet."""
+        return self.resolve(flags) if self.fleet is None else self.roster(flags).settings
+
+    def roster(self, flags: layers.Raw) -> "Roster":
+        from .fleet.roster import Roster
+
+        assert self.fleet is not None
+        return Roster(self.name, self.settings, self.fleet, flags)

@@ -1,0 +1,1 @@
+"""Many hosts in one bundle: who they are, and their sessions."""

@@ -1,0 +1,180 @@
+"""Who is in a fleet, and the settings in force for each member."""
+
+import dataclasses
+import difflib
+import hashlib
+import json
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+from .. import layers, state
+from ..errors import BadInput
+from ..settings import SPECS, Settings, variable
+from . import addresses, limits
+
+FLEETS_OWN = ("tool_name", "description")
+# A variable named after the fleet never says where a host is, or who logs in there.
+PER_HOST = ("host", "port", "user", "key", "jump", "proxy_command", "ssh_config", "host_key")
+SHARED = [
+    key
+    for key, spec in SPECS.items()
+    if not (spec.secret or spec.build_only or key in (*PER_HOST, *FLEETS_OWN, "tools"))
+]
+ADDED = "added at run time"
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    built_in: Mapping[str, Any]
+    source: str
+
+
+def for_members(layer: Mapping[str, Any]) -> dict[str, Any]:
+    """A fleet's layer, less what concerns only the fleet as a whole."""
+    return _without_hosts_tool({k: v for k, v in layer.items() if k not in FLEETS_OWN})
+
+
+def _without_hosts_tool(layer: Mapping[str, Any]) -> dict[str, Any]:
+    tools = [group for group in layer.get("tools", ()) if group != "hosts"]
+    return {k: v for k, v in layer.items() if k != "tools"} | ({"tools": tools} if tools else {})
+
+
+class Roster:
+    """`fleet` is what the builder recorded. `flags["host"]` narrows it to some members."""
+
+    def __init__(
+        self, name: str, built_in: layers.Raw, fleet: Mapping[str, Any], flags: layers.Raw
+    ) -> None:
+        self.name = name
+        self.fleet = fleet
+        self.file = state.folder() / "fleets" / f"{name}.json"
+        self.build = hashlib.sha256(json.dumps(fleet, sort_keys=True).encode()).hexdigest()
+        self.narrowed = str(flags.get("host") or "").strip()
+        flags = {key: value for key, value in flags.items() if key != "host"}
+        wanted = [variable(name, key) for key in (*SHARED, *FLEETS_OWN, "tools")]
+        environ = {key: os.environ[key] for key in wanted if key in os.environ}
+        self.settings = layers.resolve(name, built_in, flags, environ)
+        self._flags = {k: v for k, v in flags.items() if k not in (*FLEETS_OWN, "tools")}
+        # An install form sends back its defaults, which must not replace hosts' own values.
+        as_built = layers.resolve(name, built_in)
+        self._variables = {
+            key: environ[variable(name, key)]
+            for key in SHARED
+            if self.settings.origins.get(key) == "variable"
+            and getattr(self.settings, key) != getattr(as_built, key)
+        }
+        self.members: dict[str, Member] = {}
+        self.load()
+
+    def load(self) -> dict[str, Any]:
+        """Reads, and returns, the changes that the hosts tool has saved."""
+        saved = state.read_json(self.file) if "hosts" in self.settings.tools else {}
+        changes = {
+            "build": self.build,
+            # A new build has read the sources again.
+            "refreshed": saved.get("refreshed") if saved.get("build") == self.build else None,
+            "added": saved.get("added", {}),
+            "removed": saved.get("removed", []),
+        }
+        try:
+            self.listed = self._listed(changes["refreshed"])
+            members = {n: m for n, m in self.listed.items() if n not in changes["removed"]}
+            members |= self._added(changes["added"])
+        except (AttributeError, KeyError, TypeError):
+            raise BadInput(f"{self.file} is damaged.", "Repair or delete it.") from None
+        self.members = members
+        if self.narrowed:
+            self.members = {member.name: member for member in self.select(self.narrowed)}
+        return changes
+
+    def save(self, changes: dict[str, Any]) -> None:
+        state.write_json(self.file, changes)
+        self.load()
+
+    def select(self, spec: str | Sequence[str]) -> list[Member]:
+        """By names and globs, in a list or between commas. Each must match."""
+        text = spec if isinstance(spec, str) else ",".join(spec)
+        chosen: dict[str, Member] = {}
+        for word in re.findall(r"[^,\s]+", text) or [""]:
+            # No two names differ only in case or dots, so this is never a guess.
+            glob = word.lower().replace(".", "-")
+            if not (found := [n for n in self.members if fnmatchcase(n.lower(), glob)]):
+                close = difflib.get_close_matches(word, self.members, n=5)
+                raise BadInput(
+                    f"{self.name} has no host `{word[:100]}`.",
+                    f"Did you mean {', '.join(close)}?" if close else f"It has {self.summary()}.",
+                )
+            chosen.update({name: self.members[name] for name in found})
+        return list(chosen.values())
+
+    def select_one(self, spec: str) -> Member:
+        if len(found := self.select(spec)) > 1:
+            raise BadInput(f"`{spec}` fits {len(found)} hosts.", "This takes one host at a time.")
+        return found[0]
+
+    def summary(self, most: int = 20) -> str:
+        more = len(self.members) - most
+        listed = ", ".join(list(self.members)[:most]) or "none"
+        return listed + (f" and {more} more" if more > 0 else "")
+
+    def resolve(self, member: Member) -> Settings:
+        built_in = _without_hosts_tool(member.built_in)
+        shared = dict(self._variables)
+        own_wrapper = built_in.get("wrapper", "none")
+        usual = ("none", self.fleet["defaults"].get("wrapper"))
+        if "wrapper" in shared and own_wrapper not in usual:
+            # A host keeps its own wrapper, inside the fleet's sandbox if that is asked for.
+            shared["wrapper"] = limits.under_srt_of(shared["wrapper"], own_wrapper)
+        # The model names an added host, and could name it after one whose password is set.
+        environ = {} if member.source == ADDED else os.environ
+        own = {key: environ.get(variable(member.name, key), "") for key in SPECS}
+        own = {key: value for key, value in own.items() if value.strip()}
+        if "deny" in own and "deny" in shared:
+            own["deny"] += "\n" + shared["deny"]
+        variables = {variable(member.name, key): value for key, value in (shared | own).items()}
+        saved = state.read_json(state.answers_file(member.name)).get("settings")
+        settings = layers.resolve(member.name, built_in, self._flags, variables, saved)
+        inherited = {key: f"variable {variable(self.name, key)}" for key in shared.keys() - own}
+        return dataclasses.replace(
+            settings, tool_name=self.settings.tool_name, origins=settings.origins | inherited
+        )
+
+    def added_member(self, name: str, address: str) -> Member:
+        """Raises unless this build lets that host be added."""
+        given = layers.read({"host": address}, lambda _: "The address")
+        defaults, patterns = self.fleet["defaults"], self.fleet["add_patterns"]
+        if not any(addresses.fits(given.get("host", ""), pattern) for pattern in patterns):
+            raise BadInput(
+                f"The address is outside what this fleet may add: {', '.join(patterns) or 'none'}.",
+                "The user can build it again with --add-pattern.",
+            )
+        if "user" in defaults and given.get("user", defaults["user"]) != defaults["user"]:
+            raise BadInput(f"Added hosts log in as {defaults['user']}.", "Leave out the user.")
+        if name in self.listed:
+            raise BadInput(f"The name {name} is taken.", "Choose another.")
+        return Member(name, {**defaults, **given}, ADDED)
+
+    def _listed(self, refreshed: Mapping[str, Any] | None) -> dict[str, Member]:
+        built = self.fleet["hosts"]
+        members = {}
+        for name, host in (built if refreshed is None else refreshed).items():
+            settings = {**host["settings"], "permit": self.fleet["defaults"].get("permit")}
+            if name in built:  # a refresh can move a host, but its limits stay as built
+                settings = {k: v for k, v in settings.items() if k not in limits.LIMITS}
+                settings |= limits.limits_of(built[name]["settings"])
+            members[name] = Member(name, settings, host["source"])
+        return members
+
+    def _added(self, saved: Mapping[str, str]) -> dict[str, Member]:
+        members = {}
+        for name, address in saved.items():
+            try:
+                members[name] = self.added_member(name, address)
+            except BadInput:
+                continue  # an earlier build allowed it
+        return members

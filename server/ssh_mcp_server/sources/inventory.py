@@ -1,0 +1,84 @@
+"""What every reader returns, and the checks on shape that they share."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..errors import BadInput
+
+MAX_BYTES = 64 * 2**20
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str  # as the source spells it
+    # Gives unchecked values by setting name. It runs only for the hosts that are wanted.
+    load: Callable[[], dict[str, Any]]
+    spelling: Mapping[str, str] = field(default_factory=dict)  # setting -> the source's own key
+    unnamed: bool = False  # the source has no names, so `name` is the address
+
+
+@dataclass
+class Inventory:
+    entries: list[Entry] = field(default_factory=list)
+    defaults: dict[str, Any] = field(default_factory=dict)  # also what a fleet gives added hosts
+    spelling: Mapping[str, str] = field(default_factory=dict)  # of `defaults`
+    notes: list[str] = field(default_factory=list)
+
+
+class Unreachable(BadInput):
+    """A host that SSH cannot reach. It is left out with a note, unless asked for by name."""
+
+
+def read_text(path: str) -> str:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise BadInput(f"it is larger than {MAX_BYTES >> 20} MiB.", "Split it.")
+        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n")
+    except OSError as error:
+        raise BadInput(f"cannot read it ({error.strerror}).", "Check the path.") from None
+    except UnicodeDecodeError:
+        raise BadInput("it is not UTF-8 or UTF-16 text.", "Save it as UTF-8.") from None
+
+
+def portable(path: Path) -> str:
+    """With `~` for this machine's home, so that it holds on another."""
+    home = Path.home()
+    return f"~/{path.relative_to(home).as_posix()}" if path.is_relative_to(home) else str(path)
+
+
+def parse_json(text: str | bytes) -> Any:
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"it is not valid JSON ({error}).", "Correct it.") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if found.setdefault(key, value) != value:
+            raise ValueError(f"one object has two values for {key}")
+    return found
+
+
+def table(value: object, what: str) -> dict[str, Any]:
+    if not isinstance(value, dict | None):
+        raise BadInput(f"{what} must be a table of keys and values.", "Correct it.")
+    return value or {}
+
+
+def array(value: object, what: str) -> list[Any]:
+    if not isinstance(value, list | None):
+        raise BadInput(f"{what} must be a list.", "Correct it.")
+    return value or []
+
+
+def address(host: object, user: object = None, port: object = None) -> str:
+    """As `user@host:port`, for a hop."""
+    place = f"[{host}]" if port and str(host).count(":") > 1 else str(host)
+    return (f"{user}@" if user else "") + place + (f":{port}" if port else "")

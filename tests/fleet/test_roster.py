@@ -1,0 +1,108 @@
+import random
+
+import pytest
+
+from ssh_mcp_server.errors import BadInput
+from ssh_mcp_server.fleet import addresses
+
+LAB = """
+[defaults]
+deny = ['^reboot']
+[hosts.web1]
+host = 'a@192.0.2.1'
+timeout = 5
+wrapper = 'docker exec -i web'
+[hosts.web2]
+host = '192.0.2.2'
+[hosts.'db.example.com']
+host = '192.0.2.3'
+wrapper = 'srt'
+tools = 'files'
+"""
+
+
+@pytest.fixture
+def lab(fleet, source):
+    return fleet(source(LAB))
+
+
+def test_host_chooses_members(lab):
+    def chosen(spec):
+        return [settings.name for settings in lab.resolve_all({"host": spec})]
+
+    assert chosen(None) == ["web1", "web2", "db-example-com"]
+    assert chosen("DB.example.com, web*,web1") == ["db-example-com", "web1", "web2"]
+    assert lab.resolve({"host": "web1"}).host == "192.0.2.1"
+    for spec, message in [
+        (None, "Choose with --host: web1, web2"),
+        ("web?", "fits 2 hosts"),
+        ("web1,wbe2", "no host `wbe2`. Did you mean web2"),
+        ("192.0.2.2", "no host"),
+        (",", "no host"),
+    ]:
+        with pytest.raises(BadInput, match=message):
+            lab.resolve({"host": spec})
+
+
+def test_the_fleets_variables_carry_no_secret_and_no_address(lab, monkeypatch):
+    before = lab.resolve_all({})
+    for key in ("password", "passphrase", "private_key", "sudo_password", "host", "user", "key"):
+        monkeypatch.setenv(f"MCP_LAB_{key.upper()}", "x")
+    for key in ("jump", "proxy_command", "ssh_config", "port"):
+        monkeypatch.setenv(f"MCP_LAB_{key.upper()}", "7")
+    assert lab.resolve_all({}) == before
+    monkeypatch.setenv("MCP_WEB2_PASSWORD", "two")
+    assert [settings.password for settings in lab.resolve_all({})] == [None, "two", None]
+
+
+def test_the_fleets_variables_tighten_and_leave_hosts_their_own(lab, monkeypatch):
+    monkeypatch.setenv("MCP_LAB_TIMEOUT", "3600")  # the default, as a form sends it back
+    monkeypatch.setenv("MCP_LAB_WRAPPER", "nice")
+    monkeypatch.setenv("MCP_LAB_DENY", "x")
+    monkeypatch.setenv("MCP_WEB1_DENY", "y")
+    web1, web2, db = lab.resolve_all({})
+    assert (web1.timeout, web1.deny) == (5, ("^reboot", "y", "x"))
+    assert [web1.wrapper, web2.wrapper, db.wrapper] == ["docker exec -i web", "nice", "srt"]
+    assert web2.origins["deny"] == "variable MCP_LAB_DENY"
+    monkeypatch.setenv("MCP_LAB_WRAPPER", "srt")
+    assert lab.resolve({"host": "web1"}).wrapper == "srt docker exec -i web"
+    assert lab.resolve({"host": "db*", "wrapper": "none"}).wrapper == "srt"
+
+
+def test_a_fleet_offers_what_any_member_has(fleet, source):
+    lab = fleet(source(LAB), tools="hosts")
+    assert lab.resolve_own({}).tools == ("command", "files", "hosts")
+    assert [s.tools for s in lab.resolve_all({})] == [("command",), ("command",), ("files",)]
+    with pytest.raises(BadInput, match="Build it again"):
+        lab.resolve_own({"tools": "docker"})
+
+
+def test_bare_names_make_a_fleet_of_aliases(fleet):
+    assert [s.host for s in fleet(names=["a", "b"]).resolve_all({})] == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "inside", "outside"),
+    [
+        ("10.0.0.0/24", "10.0.0.7", "10.0.1.7 010.0.0.7 167772167 10.0.0.7.example.com ::1"),
+        ("10.0.0.7", "10.0.0.7", "10.0.0.70"),
+        ("fd00::/8", "FD00::1", "fe80::1 10.0.0.1"),
+        ("10.0.*", "10.0.3.4", "10.0.example.com 10.0.1 10.1.0.0"),
+        ("*.Lab.example", "a.lab.example A.b.lab.example", "lab.example a.lab.example.com"),
+        ("web-*", "web-1", "web-1.example.com db"),
+        ("*", "a.b 10.0.0.1", ""),
+    ],
+)
+def test_address_patterns(pattern, inside, outside):
+    candidates = [*inside.split(), *outside.split()]
+    fitting = [host for host in candidates if addresses.fits(host, addresses.checked(pattern))]
+    assert fitting == inside.split()
+
+
+def test_no_suffix_takes_an_address_into_another_domain():
+    chance = random.Random(8)
+    for _ in range(500):
+        labels = chance.choices(["*", "10", "web*", "a?", "lab"], k=chance.randint(2, 4))
+        pattern = addresses.checked(".".join(labels))
+        host = pattern.replace("*", "1").replace("?", "1")
+        assert labels[0] == "*" or not addresses.fits(f"{host}.other.example", pattern)
