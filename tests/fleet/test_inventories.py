@@ -191,6 +191,8 @@ def test_the_first_source_wins_and_names_choose(hosts, source):
         ("{" + '"a":{' * 100_000, r"not valid JSON"),
         ([{"id": "a", "host": "a", "username": "-x"}], r"host a: username must be"),
         ([{"id": "a", "host": "a", "timeout": "soon"}], r"host a: timeout must be milli"),
+        ([{"id": "a", "host": "a", "commandWhiteList": []}], r"Did you mean commandWhitelist"),
+        ('[{"id": "a", "host": "a", "host": "b"}]', r"two values for host"),
         ([{"id": "a"}], r"host a: host is missing"),
         ([{"id": "a", "host": "1"}, {"id": "a", "host": "2"}], r"already gives a a"),
         ([{"id": "a.b", "host": "1"}, {"id": "a-b", "host": "2"}], r"already gives a a-b"),

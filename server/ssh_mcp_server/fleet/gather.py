@@ -25,7 +25,12 @@ class Gathered:
     notes: list[str] = field(default_factory=list)
 
 
-def gather(located: Sequence[str], wanted: Sequence[str], flags: Mapping[str, Any]) -> Gathered:
+def gather(
+    located: Sequence[str],
+    wanted: Sequence[str],
+    flags: Mapping[str, Any],
+    missing_ok: bool = False,
+) -> Gathered:
     """The `wanted` hosts, or all. The first source to name a host wins."""
     found = Gathered()
     seen: set[str] = set()
@@ -40,11 +45,12 @@ def gather(located: Sequence[str], wanted: Sequence[str], flags: Mapping[str, An
                 try:
                     _take(found, entry, inventory, source, flags)
                 except Unreachable as reason:
-                    if wanted:
+                    if wanted and not missing_ok:
                         raise
                     inventory.notes.append(f"{entry.name} is left out: {reason}")
         found.notes += [f"{source}: {note}" for note in dict.fromkeys(inventory.notes)]
-    if missing := [name for name in wanted if not {name, _simple(name)} & found.hosts.keys()]:
+    missing = [name for name in wanted if not {name, _simple(name)} & found.hosts.keys()]
+    if missing and not missing_ok:
         raise BadInput(
             f"No source has a host named {missing[0]}.",
             f"They have {', '.join(sorted(seen)[:30]) or 'none'}{', ...' * (len(seen) > 30)}.",

@@ -14,7 +14,7 @@ ROUTES = {"jump", "proxy_command"}
 
 
 def limits_of(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: settings[key] for key in LIMITS if key in settings}
+    return {key: settings[key] for key in LIMITS if settings.get(key)}
 
 
 def over(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:

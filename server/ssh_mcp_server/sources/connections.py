@@ -38,6 +38,7 @@ def read(document: dict[str, Any]) -> Inventory:
         defaults={**_translate(shared, GLOBAL_KEYS), "key": document.get("defaultPrivateKeyPath")},
         spelling={**GLOBAL_KEYS, "key": "defaultPrivateKeyPath"},
     )
+    inventory.notes += _unknown("globalSettings", shared, list(GLOBAL_KEYS.values()))
     connections = [
         table(connection, "each connection")
         for connection in array(document.get("connections"), "connections")
@@ -63,8 +64,7 @@ def _settings(
 ) -> dict[str, Any]:
     if not connection.get("host"):
         raise BadInput("host is missing.", "Add it.")
-    if unknown := sorted(connection.keys() - {*KEYS.values(), *OTHER_KEYS}):
-        inventory.notes.append(f"{name}: {', '.join(unknown)} did not carry over.")
+    inventory.notes += _unknown(name, connection, [*KEYS.values(), *OTHER_KEYS])
     hops = [table(hop, "each proxy") for hop in array(connection.get("proxy"), "proxy")]
     if via := connection.get("proxyJump"):
         if str(via) not in others:
@@ -83,6 +83,15 @@ def _settings(
         for hop in hops
     ]
     return {**_translate(connection, KEYS), "jump": jump}
+
+
+def _unknown(place: str, given: dict[str, Any], known: list[str]) -> list[str]:
+    unknown = sorted(given.keys() - set(known))
+    spellings = {key.lower(): key for key in known}
+    for key in unknown:
+        if meant := spellings.get(key.lower().replace("_", "")):  # it may well hold a limit
+            raise BadInput(f"{key} is not known.", f"Did you mean {meant}?")
+    return [f"{place}: {', '.join(unknown)} did not carry over."] if unknown else []
 
 
 def _translate(given: dict[str, Any], keys: Mapping[str, str]) -> dict[str, Any]:

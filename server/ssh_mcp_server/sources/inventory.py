@@ -1,5 +1,6 @@
 """What every reader returns, and the checks on shape that they share."""
 
+import io
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -38,7 +39,7 @@ def read_text(path: str) -> str:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise BadInput(f"it is larger than {MAX_BYTES >> 20} MiB.", "Split it.")
-        return data.decode(json.detect_encoding(data)).replace("\r\n", "\n")
+        return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except OSError as error:
         raise BadInput(f"cannot read it ({error.strerror}).", "Check the path.") from None
     except UnicodeDecodeError:
@@ -61,8 +62,9 @@ def parse_json(text: str | bytes) -> Any:
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, value in pairs:
-        if found.setdefault(key, value) != value:
+        if key in found and found[key] != value:
             raise ValueError(f"one object has two values for {key}")
+        found[key] = value
     return found
 
 
