@@ -2,7 +2,6 @@
 
 import hashlib
 from fnmatch import fnmatchcase
-from typing import Any, ClassVar
 
 from cryptography.hazmat.primitives import hashes
 from paramiko import RSAKey
@@ -63,11 +62,7 @@ def for_user_key(target: Target, blob: bytes, server_accepts: list[str]) -> str:
 
 
 class AnyHashRSAKey(RSAKey):
-    HASHES: ClassVar[dict[str, Any]] = {
-        "ssh-rsa": hashes.SHA1,
-        "rsa-sha2-256": hashes.SHA256,
-        "rsa-sha2-512": hashes.SHA512,
-    }
+    HASHES = {"ssh-rsa": hashes.SHA1, **RSAKey.HASHES}  # type: ignore[misc]  # noqa: RUF012
 
 
 _OAKLEY_GROUP_2 = int(  # RFC 2409, section 6.2

@@ -64,7 +64,7 @@ class Login:
         self._link, self._target, self._has = link, link.target, credentials
         self._methods: list[str] | None = None  # what the host takes next, once it has said
         self._banner = ""
-        self._done = False
+        self._done = self._tried_none = False
 
     async def run(self) -> None:
         has = self._has
@@ -73,9 +73,12 @@ class Login:
         self._link.send(packet(common.MSG_SERVICE_REQUEST, "ssh-userauth"))
         # For RSA we need the host's list of hashes, which is sure to have come by the reply.
         rsa_first = any("rsa" in key_type(identity.blob) for identity in has.untried[:1])
-        if rsa_first or not PIPELINING.match(self._link.engine.remote_version):
+        is_familiar = PIPELINING.match(self._link.engine.remote_version)
+        if rsa_first or not is_familiar:
             await self._link.receive()
         try:
+            if not is_familiar:
+                await self._offer_nothing()  # as ssh begins
             while not self._done:
                 await self._take_a_turn()
         except LinkLost:
@@ -90,11 +93,18 @@ class Login:
         if has.untried and (methods is None or "publickey" in methods):
             await self._offer_key(has.untried[0])
         elif methods is None:
-            await self._exchange(self._request("none"))
+            await self._offer_nothing()
         elif has.has_password and (usable := [m for m in PASSWORD_METHODS if m in methods]):
             await self._offer_password(usable[0])
+        elif not (self._tried_none or has.password):
+            await self._offer_nothing()
         else:
             raise self._denied()
+
+    async def _offer_nothing(self) -> None:
+        """The host lists its methods, or lets us in if the account has no password."""
+        self._tried_none = True
+        await self._exchange(self._request("none"))
 
     async def _offer_key(self, identity: Identity) -> None:
         accepts = self._link.engine.server_extensions.get("server-sig-algs", b"")
@@ -141,7 +151,9 @@ class Login:
         except LinkLost:
             has.password_rejected = sent and self._link.dismissed
             raise
-        has.used_password, has.password_rejected = reply, not reply
+        has.used_password, has.password_rejected = sent and reply, sent and not reply
+        if not sent:
+            self._methods = [name for name in self._methods or [] if name != method]
 
     def _request(self, method: str, *fields: bool | str | bytes) -> bytes:
         kind = common.MSG_USERAUTH_REQUEST
@@ -189,8 +201,8 @@ class Login:
             fixes.append(f"Check the user and {password}, then restart or reconnect.")
             if "$" in (has.password or ""):
                 fixes.append("Claude Desktop's form garbles $$, $& and $': run `setup` instead.")
-        elif has.password and not takes_password:
-            causes.append(f"It takes no password, only {' or '.join(methods)}.")
+        elif has.has_password and not takes_password:
+            causes.append(f"It takes no password, only: {', '.join(methods)}.")
             fixes.append("Use a key that it accepts.")
         elif takes_password and not has.is_jump and not has.password:
             fixes.append(f"To use a password, set {password} or run `setup`.")

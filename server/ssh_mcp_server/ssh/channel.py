@@ -22,6 +22,7 @@ OnEnd = Callable[[], None]
 WINDOW = 1 << 21  # small enough that a flood does not hold up other channels for long
 BULK_WINDOW = 1 << 24
 MAX_PACKET = 1 << 17
+MAX_EARLY = 64  # packets that come before anyone listens, as a tunnel's greeting does
 # OpenSSH opens a channel with no window and grants at least this much as it handles the exec
 # request, before it reads on. Spending it in advance saves a round trip.
 OPENSSH_ADVANCE = 1 << 17
@@ -124,7 +125,7 @@ class Channel:
         while self._unsent:
             if (sent := self._unsent.popleft().sent) and not sent.done():
                 sent.set_exception(self._lost())
-        if self._on_end:
+        if self._on_end and not self._session.loop.is_closed():
             self._session.loop.call_soon(self._report_end)
 
     def _report_end(self) -> None:
@@ -141,7 +142,7 @@ class Channel:
 
     def _request(self, kind: str, text: str) -> None:
         self._tell(common.MSG_CHANNEL_REQUEST, kind, True, text)
-        if not self._window and "-OpenSSH_" in self._session.server_version:
+        if not self._window and self._session.is_openssh:
             self._window = self._advance = OPENSSH_ADVANCE
             self._flush()
 
@@ -156,6 +157,8 @@ class Channel:
     def _receive(self, stream: int, data: bytes) -> None:
         if not self._on_data:
             self._early.append((stream, data))
+            if len(self._early) > MAX_EARLY:
+                self.close()
             return
         try:
             self._on_data(stream, data)

@@ -7,7 +7,7 @@ import shutil
 import socket
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from ..errors import BadInput
 from . import config_file
 
 NO_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)
+REPAIR = "Repair the config, or set ssh_config to none to do without it."
 USUAL_KEYS = tuple(
     f"~/.ssh/id_{kind}" for kind in ("ed25519", "ecdsa", "rsa", "ed25519_sk", "ecdsa_sk")
 )
@@ -61,7 +62,7 @@ class Target:
         # `ssh -G` joins paths with spaces, which they may also hold.
         names = re.split(r" (?=[/~%]|[A-Za-z]:[\\/]|__PROGRAMDATA__|none\b)", " ".join(lists))
         names = [name.replace("__PROGRAMDATA__", _program_data()) for name in names]
-        names += [name.replace(_account_home(), "~", 1) for name in names]
+        names += [re.sub(f"^{re.escape(_account_home())}(?=/.ssh/)", "~", name) for name in names]
         return list(dict.fromkeys(self.path(name) for name in names if name != "none"))
 
     def option(self, keyword: str) -> str | None:
@@ -72,12 +73,12 @@ class Target:
         words = ("yes", "true") if answer else ("no", "false")
         return (self.option(keyword) or "").lower() in words
 
-    def expand(self, text: str) -> str:
+    def expand(self, text: str, quote: Callable[[str], str] = str) -> str:
         tokens = {"%": "%", "h": self.host, "p": str(self.port), "r": self.user, "n": self.alias}
-        tokens |= {"k": self.option("hostkeyalias") or self.alias, "u": _local_user()}
+        tokens |= {"k": self.option("hostkeyalias") or self.alias, "u": local_user()}
         tokens |= {"d": os.path.expanduser("~"), "l": socket.gethostname()}
         tokens["L"] = tokens["l"].partition(".")[0]
-        return re.sub("%(.)", lambda found: tokens.get(found[1], found[0]), text)
+        return re.sub("%(.)", lambda found: quote(tokens.get(found[1], found[0])), text)
 
     def path(self, text: str) -> Path:
         return state.local_path(self.expand(text))
@@ -93,7 +94,7 @@ def resolve(
         raise BadInput(f"The host {host!r} {error}.", "Correct it.") from None
     user, port = user or address.user, port or address.port
     file = _chosen_file(ssh_config)
-    if program := _find_ssh():
+    if file != Path(os.devnull) and _account_home() and (program := _find_ssh()):
         options = _ask_ssh(program, file, address.host, user, port)
     else:
         options = config_file.read(file or state.local_path("~/.ssh/config"), address.host)
@@ -103,7 +104,7 @@ def resolve(
         port = port or values.port(found.get("port", 22))
     except ValueError as error:
         raise BadInput(f"Port in the ssh config {error}.", "Correct it.") from None
-    return Target(address.host, name, port, user or found.get("user") or _local_user(), options)
+    return Target(address.host, name, port, user or found.get("user") or local_user(), options)
 
 
 def _chosen_file(ssh_config: str | None) -> Path | None:
@@ -144,19 +145,16 @@ def _ask_ssh(
             creationflags=NO_WINDOW,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
-        raise BadInput(f"ssh could not read its config: {error}.", _FIX) from None
+        raise BadInput(f"ssh could not read its config: {error}.", REPAIR) from None
     options: dict[str, list[str]] = {}
     for line in done.stdout.splitlines():
         keyword, _, value = line.partition(" ")
         options.setdefault(keyword.lower(), []).append(value)
     if done.returncode or "hostname" not in options:
-        raise BadInput(f"ssh rejects its config: {' '.join(done.stderr.split())[:400]}", _FIX)
+        raise BadInput(f"ssh rejects its config: {' '.join(done.stderr.split())[:400]}", REPAIR)
     if old_name := options.get("pubkeyacceptedkeytypes"):
         options["pubkeyacceptedalgorithms"] = old_name
     return options
-
-
-_FIX = "Repair the config, or set ssh_config to none to do without it."
 
 
 def child_environment() -> dict[str, str]:
@@ -170,7 +168,7 @@ def _program_data() -> str:
     return os.environ.get("PROGRAMDATA") or os.environ.get("SYSTEMDRIVE", "C:") + r"\ProgramData"
 
 
-def _local_user() -> str:
+def local_user() -> str:
     try:
         return getpass.getuser()
     except (OSError, KeyError, ImportError):  # no variable and no account entry names it
@@ -178,4 +176,12 @@ def _local_user() -> str:
 
 
 def _account_home() -> str:
-    return os.path.expanduser("~" if sys.platform == "win32" else f"~{_local_user()}")
+    """Empty for a user id with no account, as in some containers, where ssh will not run."""
+    if sys.platform == "win32":
+        return os.path.expanduser("~")
+    import pwd
+
+    try:
+        return pwd.getpwuid(os.getuid()).pw_dir
+    except KeyError:
+        return ""

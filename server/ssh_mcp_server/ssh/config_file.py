@@ -29,8 +29,13 @@ def read_text(path: Path, limit: int = MAX_FILE) -> str:
 
 def matches(name: str, patterns: Iterable[str]) -> bool:
     """ssh's pattern lists: `*` and `?` are wild, and a match with `!` overrules the others."""
-    hits = [p for p in patterns if fnmatchcase(name, p.removeprefix("!").replace("[", "[[]"))]
+    hits = [pattern for pattern in patterns if _fits(name, pattern.removeprefix("!"))]
     return bool(hits) and not any(pattern.startswith("!") for pattern in hits)
+
+
+def _fits(name: str, pattern: str) -> bool:
+    is_wild = "*" in pattern or "?" in pattern  # compiling each name of a long file takes seconds
+    return fnmatchcase(name, pattern.replace("[", "[[]")) if is_wild else name == pattern
 
 
 def read(path: Path, alias: str) -> dict[str, list[str]]:

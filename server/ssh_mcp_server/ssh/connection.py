@@ -21,9 +21,7 @@ class Connection:
         self, settings: Settings, on_step: Callable[[str, str], None] | None = None
     ) -> None:
         self._settings = settings
-        self._on_step = on_step or (lambda step, detail: log.info("%s: %s", step, detail))
-        self._notices: list[str] = []
-        self._dial = Dial(settings, self._on_step, self._notices)
+        self._dial = Dial(settings, on_step or (lambda step, said: log.info("%s: %s", step, said)))
         self._session: Session | None = None
         self._attempt: asyncio.Task[Session] | None = None
         self._has_worked = False
@@ -59,8 +57,7 @@ class Connection:
             self._session = None
 
     def take_notices(self) -> list[str]:
-        notices = self._notices.copy()
-        self._notices.clear()
+        notices, self._dial.notices = self._dial.notices, []
         return notices
 
     async def _log_in(self) -> Session:
@@ -78,11 +75,12 @@ class Connection:
         if self._may_install and credentials.used_password and not credentials.accepted:
             self._may_install = False
             try:
-                self._notices.append(await install_key(self._settings, target, session))
+                notice = await install_key(self._settings, target, session)
             except Problem as problem:
-                self._notices.append(f"The password is still in use. {problem}")
+                notice = f"The password is still in use. {problem}"
             except asyncio.CancelledError:
                 session.close()
                 raise
+            self._dial.notices.append(notice)
         self._session = session
         return session

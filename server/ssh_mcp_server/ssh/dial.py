@@ -1,4 +1,4 @@
-"""One attempt to get from settings to a session: route, host key and login for each stop."""
+"""Gets from settings to a session: route, host key and login for each stop on the way."""
 
 import asyncio
 from collections.abc import Callable
@@ -19,12 +19,11 @@ MAX_CONNECTIONS = 8  # to one stop in one attempt: each tries a few more keys, o
 
 
 class Dial:
-    def __init__(
-        self, settings: Settings, on_step: Callable[[str, str], None], notices: list[str]
-    ) -> None:
+    def __init__(self, settings: Settings, on_step: Callable[[str, str], None]) -> None:
+        self.notices: list[str] = []
         self.password_rejected = False
-        self.favourites: dict[str, list[bytes]] = {}  # the keys that each stop accepted last time
-        self._settings, self._on_step, self._notices = settings, on_step, notices
+        self._favourites: dict[str, list[bytes]] = {}  # the keys that each stop accepted last time
+        self._settings, self._on_step = settings, on_step
         self._step, self._where = "settings", settings.host or ""
         self._links: list[Link] = []
         self._told: set[str] = set()
@@ -52,9 +51,9 @@ class Dial:
                 else "Check that this is the SSH port, and the VPN, firewall or proxy command.",
             ) from None
         finally:
-            self.abort()
+            self._abort()
 
-    def abort(self) -> None:
+    def _abort(self) -> None:
         while self._links:
             self._links.pop().end("it was closed on this side")
 
@@ -63,7 +62,7 @@ class Dial:
         keyring = identities.gather(settings, stop.target, stop.key, is_jump)
         if stop.target.says("pubkeyauthentication", False) and not stop.key:
             keyring.identities.clear()
-        favourites = self.favourites.get(stop.target.label, [])
+        favourites = self._favourites.get(stop.target.label, [])
         keyring.identities.sort(key=lambda identity: identity.blob not in favourites)
         if is_jump:  # the password is the host's, and no business of a jump host
             return Credentials(settings.name, keyring, is_jump=True)
@@ -93,7 +92,7 @@ class Dial:
                 raise ConnectFailed("login", lost.cause, "See the host's sshd log.") from None
             finally:
                 self.password_rejected |= credentials.password_rejected
-            self.abort()
+            self._abort()
         cause = f"{stop.target.label} accepted none of the first {len(credentials.rejected)} keys."
         raise ConnectFailed("login", cause, "Set key to the right one.")
 
@@ -113,12 +112,12 @@ class Dial:
         self._step, label = "host key", link.target.label
         verdict, is_new = known.verify(link.engine.host_blob)
         if is_new:
-            self._notices.append(f"First connection to {label}. Its host key is {verdict}.")
+            self.notices.append(f"First connection to {label}. Its host key is {verdict}.")
         if not credentials.is_jump:
             self._passed("host key", verdict)
         self._step = "login"
         await Login(link, credentials).run()
-        self.favourites[label] = [identity.blob for identity in credentials.accepted]
+        self._favourites[label] = [identity.blob for identity in credentials.accepted]
         if not credentials.is_jump:
             self._passed("login", f"{link.target.user}, with {credentials.summary()}")
         return Session(link)

@@ -12,10 +12,11 @@ from paramiko import Message, PKey, SSHException, common
 
 from . import algorithms
 from .config import Target
-from .wire import key_type, plain_key, printable
+from .wire import CERT, key_type, plain_key, printable
 
 if TYPE_CHECKING:
-    Packetizer = Transport = Any  # the stubs leave out private names
+    Packetizer = Any  # the stubs leave out private names
+    Transport = Any
 else:
     from paramiko import Packetizer, Transport
 
@@ -96,6 +97,8 @@ class Engine(Transport):  # type: ignore[misc]
     """`feed` takes the host's bytes, `send` our messages; `output` gives the bytes to write."""
 
     preferred_keys: tuple[str, ...] = ()
+    _kex_info: dict[str, Any]
+    _expected_packet: tuple[int, ...]
 
     def __init__(
         self, target: Target, host_key_types: list[str], deliver: Callable[[int, Message], None]
@@ -163,7 +166,7 @@ class Engine(Transport):  # type: ignore[misc]
         elif self._expected_packet or kind in KEX_MESSAGES:
             if kind not in (self._expected_packet or (common.MSG_KEXINIT,)):
                 raise SSHException(f"message {kind} came out of turn")
-            self._expected_packet: tuple[int, ...] = ()
+            self._expected_packet = ()
             self._exchange_keys(kind, message)
         elif kind == common.MSG_EXT_INFO:
             self._parse_ext_info(message)
@@ -201,7 +204,7 @@ class Engine(Transport):  # type: ignore[misc]
     def _verify_key(self, host_key: bytes, sig: bytes) -> None:
         if self.host_blob and plain_key(host_key) != plain_key(self.host_blob):
             raise SSHException("its host key changed during the session")
-        agreed = self.host_key_type.removesuffix(algorithms.CERT)
+        agreed = self.host_key_type.removesuffix(CERT)
         if key_type(sig) != agreed or not verifies(host_key, self.H, sig):
             raise SSHException("it could not prove that it owns its host key")
         self.host_blob = host_key

@@ -3,13 +3,14 @@
 import asyncio
 import contextlib
 import os
-import tempfile
+import uuid
 from dataclasses import replace
 from pathlib import Path
 
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from .. import state
 from ..errors import Problem
 from ..settings import Settings
 from . import keys
@@ -41,7 +42,9 @@ async def install_key(settings: Settings, target: Target, session: Session) -> s
     try:
         _create(path)
     except OSError as error:
-        raise Problem(f"Cannot save a key as {path}: {error.strerror}.") from None
+        raise Problem(
+            f"Cannot save a key as {path}: {error.strerror}.", "Make it writable."
+        ) from None
     line = key_line(keys.load(keys.read_file(path), str(path), None, "").blob)
     if "Windows" in session.server_version or settings.shell in ("raw", "powershell"):
         raise Problem(
@@ -56,7 +59,7 @@ async def install_key(settings: Settings, target: Target, session: Session) -> s
             f"Add this line to ~/.ssh/authorized_keys there, and it will be used: {line}",
         )
     # The key is found by itself; the settings' own keys may still be needed for jump hosts.
-    dial = Dial(replace(settings, password=None), lambda step, detail: None, [])
+    dial = Dial(replace(settings, password=None), lambda step, detail: None)
     try:
         proof, _, _ = await dial.run()
     except Problem as problem:
@@ -77,13 +80,13 @@ def _create(path: Path) -> None:
         serialization.PrivateFormat.OpenSSH,
         serialization.NoEncryption(),
     )
-    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    with tempfile.NamedTemporaryFile(dir=path.parent) as draft:  # mode 0600
-        draft.write(text)
-        draft.flush()
-        os.fsync(draft.fileno())
+    draft = path.with_name(f".{uuid.uuid4().hex}")
+    state.write_atomically(draft, text)
+    try:
         with contextlib.suppress(FileExistsError):  # never replace one that another bundle made
-            os.link(draft.name, path)
+            os.link(draft, path)
+    finally:
+        draft.unlink()
 
 
 async def _run_script(session: Session, script: str) -> bytes:

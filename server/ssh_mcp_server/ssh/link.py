@@ -9,10 +9,13 @@ from paramiko import Message, common
 from ..errors import LinkLost
 from .config import Target
 from .engine import Engine, NoCommonAlgorithm
-from .wire import printable
+from .wire import packet, printable
 
 log = logging.getLogger(__name__)
 MAX_UNREAD = 64
+# Until its first command, OpenSSH holds each packet until TCP has acknowledged the one before.
+# An empty message carries that acknowledgement at once, not 40 to 200 ms later.
+NUDGE = packet(common.MSG_IGNORE, "")
 
 
 class Link:
@@ -23,6 +26,7 @@ class Link:
         self.engine = Engine(target, host_key_types, self._deliver)
         self.ended: str | None = None  # why
         self.dismissed = False  # the host said why
+        self.nudging = True
         self.mismatch: NoCommonAlgorithm | None = None
         self.on_bytes: Callable[[], None] = lambda: None
         self._on_end: Callable[[], None] = lambda: self._unread.put_nowait(None)
@@ -30,6 +34,10 @@ class Link:
         self._unread: asyncio.Queue[tuple[int, Message] | None] = asyncio.Queue()
         self._write: Callable[[bytes], None] = lambda data: None
         self._close: Callable[[], None] = lambda: None
+
+    @property
+    def is_openssh(self) -> bool:
+        return bool(self.engine.remote_version.startswith("SSH-2.0-OpenSSH_"))
 
     def attach(self, write: Callable[[bytes], None], close: Callable[[], None]) -> None:
         self._write, self._close = write, close
@@ -47,7 +55,7 @@ class Link:
         except Exception as error:  # paramiko meets a broken peer with errors of many kinds
             log.debug("Bad data from %s", self.target.label, exc_info=True)
             self.end(printable(str(error).encode()) or "it sent damaged data")
-        self.send()
+        self.send(*[NUDGE] * (self.nudging and self.is_openssh and self.engine.initial_kex_done))
 
     def send(self, *payloads: bytes) -> None:
         if self.ended:

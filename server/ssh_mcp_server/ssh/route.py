@@ -2,7 +2,9 @@
 
 import asyncio
 import errno
+import shlex
 import socket
+import subprocess
 import sys
 from dataclasses import dataclass
 from typing import cast
@@ -62,7 +64,7 @@ async def connect(link: Link, stop: Stop, through: Session | None) -> None:
     if through:
         await _tunnel(link, through)
     elif stop.proxy_command:
-        await _proxy(link, stop.target.expand(stop.proxy_command))
+        await _proxy(link, stop.proxy_command)
     else:
         sock = await in_thread(_dial, stop.target)
         await asyncio.get_running_loop().create_connection(lambda: _Socket(link), sock=sock)
@@ -115,7 +117,11 @@ class _Socket(asyncio.Protocol):
     def _close(self) -> None:
         if not (self._gone or self._loop.is_closed()):
             self._transport.close()  # waits for unsent data, which a dead link never takes
-            self._loop.call_later(1, lambda: self._gone or self._transport.abort())
+            self._loop.call_later(1, self._abort)
+
+    def _abort(self) -> None:
+        if not self._gone:
+            self._transport.abort()
 
 
 async def _tunnel(link: Link, through: Session) -> None:
@@ -137,7 +143,10 @@ async def _tunnel(link: Link, through: Session) -> None:
 
 
 async def _proxy(link: Link, command: str) -> None:
-    line = command if sys.platform == "win32" else f"exec {command}"
+    if sys.platform == "win32":
+        line = link.target.expand(command, lambda word: subprocess.list2cmdline([word]))
+    else:
+        line = "exec " + link.target.expand(command, shlex.quote)
     try:
         await asyncio.get_running_loop().subprocess_shell(
             lambda: _Proxy(link),

@@ -22,6 +22,7 @@ PING_EVERY_BYTES = 1 << 16
 class Session:
     def __init__(self, link: Link) -> None:
         self.server_version: str = printable(link.engine.remote_version.encode())
+        self.is_openssh = link.is_openssh
         self.loop = asyncio.get_running_loop()
         self._link = link
         self._numbers = itertools.count()
@@ -85,7 +86,8 @@ class Session:
         if not self.alive:
             raise self.lost()
         number = next(self._numbers)
-        opened = self._opening[number] = self.loop.create_future()
+        opened: asyncio.Future[Channel] = self.loop.create_future()
+        self._opening[number] = opened
         self.send(packet(common.MSG_CHANNEL_OPEN, kind, number, WINDOW, MAX_PACKET, *details))
         try:
             return await opened
@@ -117,6 +119,7 @@ class Session:
     def _on_open_answer(self, accepted: bool, message: Message) -> None:
         number = message.get_int()
         opened = self._opening.pop(number)
+        self._link.nudging = False
         if accepted:
             channel = Channel(self, message.get_int(), message.get_int(), message.get_int())
             self._channels[number] = channel
