@@ -93,14 +93,13 @@ def _private_folder() -> Path:
 
 def _unpack(archive: zipfile.ZipFile, layer: str, root: Path) -> str:
     """A layer's name holds the hash of its content, so one that is there is the right one."""
-    folder = root / layer / "site-packages"
+    folder = root / layer
     if not folder.exists():
         if not layer.startswith("server-"):
             archive = zipfile.ZipFile(io.BytesIO(archive.read(f"layers/{layer}.zip")))
         # shiv takes a lock, unpacks beside the target and renames. Python compiles on first use.
-        shiv = importlib.import_module("_bootstrap")
-        shiv.extract_site_packages(archive, folder.parent, force=folder.parent.exists())
-    return str(folder)
+        importlib.import_module("_bootstrap").extract_site_packages(archive, folder)
+    return str(folder / "site-packages")
 
 
 def _import_from(folders: list[str], archive: str) -> None:

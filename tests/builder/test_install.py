@@ -1,0 +1,179 @@
+import json
+import tomllib
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from ssh_mcp_server.clients import json_text
+from support.hosts import PARTS, sh
+
+FILES = {
+    "claude-desktop": (".config/Claude/claude_desktop_config.json", "mcpServers"),
+    "claude-code": (".claude.json", "mcpServers"),
+    "codex": (".codex/config.toml", "mcp_servers"),
+    "vscode": (".config/Code/User/mcp.json", "servers"),
+    "cursor": (".cursor/mcp.json", "mcpServers"),
+}
+COMMENTED = """// mine
+{
+\t"servers": { // all of them
+\t\t/* "box": {}, */
+\t\t"other": {"url": "https://example.com/é//x",}, // why
+\t},
+\t"inputs": []
+}
+"""
+TOML = """# mine
+model = 'x' # why
+
+[mcp_servers.other]
+command = "y"
+
+# about profiles
+[profiles.a]
+"""
+WITH_CLIENTS = {
+    "PATH": f"{PARTS}/clients/bin:{PARTS}/conda/bin:/usr/bin:/bin",
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+}
+
+
+@pytest.fixture(scope="module")
+def built(build):
+    return build("--host", "alias")
+
+
+@pytest.fixture
+def verb(built, tmp_path):
+    return lambda *args, **env: built.verb(*args, env={"HOME": str(tmp_path), **env})
+
+
+def servers(client, path):
+    parse = tomllib.loads if client == "codex" else json_text.parse
+    return parse(path.read_text()).get(FILES[client][1], {})
+
+
+@pytest.mark.parametrize("client", FILES)
+def test_install_update_and_uninstall(verb, built, tmp_path, client):
+    path = tmp_path / FILES[client][0]
+    assert str(path) in verb("install", client, "--deny", "rm", MCP_BOX_PASSWORD="hunter2").stdout
+    assert "hunter2" not in path.read_text() and path.stat().st_mode & 0o777 == 0o600
+    wrapper = "env 'A=\"é\\'"
+    again = verb("install", client, "--wrapper", wrapper, "--key", "id", "--install-key")
+    assert "No longer set there: --deny" in again.stdout
+    [entry] = servers(client, path).values()
+    copy = Path(entry["args"][2])
+    assert tmp_path in copy.parents and copy.read_bytes() == built.pyz.read_bytes()
+    shown = sh(entry["command"], *entry["args"], "config", env=built.env)
+    assert wrapper in shown and str(Path("id").absolute()) in shown
+    assert "Removed" in verb("uninstall", client).stdout
+    assert servers(client, path) == {} and not copy.exists()
+    assert "nothing changed" in verb("uninstall", client).stdout
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize(("client", "text"), [("vscode", COMMENTED), ("codex", TOML)])
+def test_everything_else_stays_as_it_was(verb, tmp_path, client, text, newline):
+    real, link = tmp_path / "dotfile", tmp_path / "link"
+    real.write_bytes(before := text.replace("\n", newline).encode())
+    real.chmod(0o640)
+    link.symlink_to(real)
+    verb("install", client, "--config", link)
+    assert servers(client, real).keys() == {"box", "other"}
+    assert (tmp_path / "link.ssh-mcp.bak").read_bytes() == before
+    assert real.read_bytes().count(b"\n") == real.read_bytes().count(newline.encode())
+    verb("uninstall", client, "--config", link)
+    assert real.read_bytes() == before
+    assert link.is_symlink() and real.stat().st_mode & 0o777 == 0o640
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_on_windows_is_read(verb, tmp_path, encoding):
+    path = tmp_path / "config.json"
+    path.write_text('{"theme": "é"}', encoding)
+    verb("install", "claude-desktop", "--config", f'"{path}"')
+    assert json.loads(path.read_text()).keys() == {"theme", "mcpServers"}
+
+
+@pytest.mark.parametrize("client", ["cursor", "codex"])
+def test_an_update_keeps_what_the_user_added(verb, tmp_path, client):
+    path = tmp_path / "config"
+    path.write_text(
+        {
+            "cursor": '{"mcpServers": {"box": {"args": ["box.pyz"], // mine\n"env": {"A": "b"}}}}',
+            "codex": '[mcp_servers.box]\nargs = ["box.pyz"]\n# mine\n[mcp_servers.box.env]\nA="b"',
+        }[client]
+    )
+    assert "Updated" in verb("install", client, "--config", path).stdout
+    entry = servers(client, path)["box"]
+    assert entry["env"] == {"A": "b"} and entry["args"][0] == "-I" and "mine" in path.read_text()
+
+
+@pytest.mark.parametrize(
+    ("client", "content", "cause"),
+    [
+        ("claude-desktop", b'{"mcpServers": {},}', "line 1"),
+        ("vscode", b'{"servers": {} /* open', "line 1"),
+        ("cursor", b"[]", "table of servers"),
+        ("cursor", b'{"mcpServers": []}', "table of servers"),
+        ("cursor", b'{"mcpServers": {}, "mcpServers": {}}', "twice"),
+        ("cursor", b'{"a": "\xe9"}', "utf-8"),
+        pytest.param("cursor", b"[" * 100_000, "recursion", id="deep"),
+        ("cursor", b'{"mcpServers": {"box": {"command": "npx"}}}', "another server named box"),
+        ("codex", b"[mcp_servers", "table declaration"),
+    ],
+)
+def test_a_file_that_is_not_understood_is_named_and_left(verb, tmp_path, client, content, cause):
+    path = tmp_path / "config"
+    path.write_bytes(content)
+    done = verb("install", client, "--config", path)
+    assert done.returncode == 1 and str(path) in done.stderr and cause in done.stderr
+    assert path.read_bytes() == content and not list(tmp_path.rglob("*.pyz"))
+
+
+def test_text_that_a_client_would_expand_is_refused(verb):
+    assert "clients would replace" in verb("install", "cursor", "--cwd", "${HOME}/x").stderr
+
+
+def test_one_name_in_two_projects_keeps_two_hosts(verb, build, tmp_path):
+    verb("install", "cursor", "--config", tmp_path / "a.json")
+    other = build("--host", "elsewhere")
+    other.verb("install", "cursor", "--config", tmp_path / "b.json", env={"HOME": str(tmp_path)})
+    entry = servers("cursor", tmp_path / "a.json")["box"]
+    assert "alias" in sh(entry["command"], *entry["args"], "config", env=other.env)
+
+
+def test_installs_at_once_lose_nothing(build, tmp_path):
+    def install(name):
+        build(name=name).verb("install", "cursor", env={"HOME": str(tmp_path)})
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(install, "abcd"))
+    assert servers("cursor", tmp_path / ".cursor/mcp.json").keys() == set("abcd")
+
+
+def test_the_stores_claude_desktop_comes_first(verb, tmp_path):
+    folder = tmp_path / "Packages/Claude_abc/LocalCache/Roaming/Claude"
+    folder.mkdir(parents=True)
+    verb("install", "claude-desktop", LOCALAPPDATA=str(tmp_path))
+    assert "box" in servers("claude-desktop", folder / "claude_desktop_config.json")
+
+
+def test_claude_code_is_changed_through_its_own_command(verb, build, tmp_path):
+    path, env = tmp_path / ".claude.json", WITH_CLIENTS | {"HOME": str(tmp_path)}
+    for timeout in ("5", "6"):
+        assert verb("install", "claude-code", "--timeout", timeout, **env).returncode == 0
+    assert "firstStartTime" in path.read_text()
+    shown = sh("claude", "mcp", "get", "box", env=env, cwd=tmp_path)
+    assert "--timeout=6" in shown and "Connected" in shown
+    refused = build(name="workspace").verb("install", "claude-code", env=env)
+    assert refused.returncode == 1 and "reserved" in refused.stderr
+    verb("uninstall", "claude-code", **env)
+    assert servers("claude-code", path) == {} and not list(tmp_path.rglob("*.pyz"))
+
+
+def test_codex_reads_the_entry_and_passes_the_agent_on(verb, tmp_path):
+    verb("install", "codex")
+    shown = sh("codex", "mcp", "get", "box", "--json", env=WITH_CLIENTS | {"HOME": tmp_path})
+    assert {"SSH_AUTH_SOCK", "MCP_BOX_PASSWORD"} <= set(json.loads(shown)["transport"]["env_vars"])

@@ -1,0 +1,120 @@
+"""Unpacks, validates and launches an .mcpb with the official tools, as a client would."""
+
+import itertools
+import json
+import os
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from mcp import Client, StdioServerParameters
+
+from support.bundles import login_flags
+from support.hosts import NODE, NPM_BIN, PARTS, sh
+
+LAUNCH_LINE = f"""
+import {{getMcpConfigForManifest}} from
+    "{PARTS}/npm/lib/node_modules/@anthropic-ai/mcpb/dist/shared/config.js";
+console.log(JSON.stringify(await getMcpConfigForManifest(JSON.parse(process.argv[1])) ?? null));
+"""
+
+
+class Extension:
+    def __init__(self, built):
+        self.mcpb = built.pyz.with_suffix(".mcpb")
+        self.folder = built.home / "Claude Extensions/é"
+        sh(NODE, NPM_BIN / "mcpb", "unpack", self.mcpb, self.folder)
+        sh(NODE, NPM_BIN / "mcpb", "validate", self.folder / "manifest.json")
+        self.manifest = json.loads((self.folder / "manifest.json").read_text())
+        self.form = self.manifest["user_config"]
+        tools = [PARTS / "conda/bin", Path(os.path.realpath(sys.executable)).parent]
+        self.env = built.env | {"PATH": ":".join([*map(str, tools), built.env["PATH"]])}
+        self.env["UV_OFFLINE"] = "1"
+
+    def launch_line(self, **answers):
+        options = {"manifest": self.manifest, "extensionPath": str(self.folder)}
+        options |= {"systemDirs": {"HOME": "/wrong"}, "userConfig": answers, "pathSeparator": "/"}
+        line = json.loads(sh(NODE, "--input-type=module", "-e", LAUNCH_LINE, json.dumps(options)))
+        return line and line | {"env": self.env | line["env"]}
+
+    def settings(self, **answers):
+        line = self.launch_line(**answers)
+        return in_force(sh(line["command"], *line["args"], "config", env=line["env"]))
+
+
+def in_force(shown):
+    rows = (row.rpartition(" (")[0].split(maxsplit=1) for row in shown.splitlines())
+    return {key: value.strip() for key, value in rows}
+
+
+def test_the_form_has_the_common_settings_filled_in(build):
+    extension = Extension(build("--host", "kali@192.0.2.7", "--key", "~/id", "--timeout", "90"))
+    form = extension.form
+    assert {key: field["default"] for key, field in form.items() if "default" in field} == {
+        "host": "192.0.2.7",
+        "user": "kali",
+        "key": "~/id",
+        "timeout": "90",
+    }
+    assert form.keys() >= {"port", "wrapper", "tool_name"} and form["key"]["type"] == "file"
+    assert {key for key in form if form[key]["sensitive"]} == {
+        "passphrase",
+        "password",
+        "sudo_password",
+    }
+    assert (extension.folder / extension.manifest["icon"]).read_bytes().startswith(b"\x89PNG")
+    assert ">=3.11,<3.15" in (extension.folder / "pyproject.toml").read_text()
+    with zipfile.ZipFile(extension.mcpb) as archive:
+        assert {info.compress_type for info in archive.infolist()} == {zipfile.ZIP_STORED}
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        [],
+        ["--install-key", "--port", "2222", "--timeout", "1.5", "--tool-name", "other"],
+        ["--wrapper", "env 'A=\"é\\n' B={{x}} 日本", "--key", r"C:\new\Zoë's id"],
+        ["--wrapper", "env 'A=$$ $& ${user_config.host}'", "--key", "${HOME}/id"],
+        ["--description", '"}, </script> {% raw %} \\ ${__dirname}'],
+    ],
+)
+def test_an_untouched_form_changes_nothing(build, flags):
+    built = build("--host", "alias", *flags)
+    settings = Extension(built).settings()
+    assert settings == in_force(built.verb("config").stdout)
+    assert settings["host"] == "alias"
+    for name, value in itertools.pairwise(flags):
+        if name in ("--wrapper", "--key", "--description"):
+            assert settings[name[2:]] == value
+
+
+def test_a_bare_name_needs_a_host_and_answers_travel_as_variables(build):
+    extension = Extension(build())
+    assert extension.launch_line() is None
+    answers = {"host": "me@192.0.2.7", "password": 'p"\\é', "port": ""}
+    line = extension.launch_line(**answers)
+    assert line["env"]["MCP_BOX_PASSWORD"] == 'p"\\é'
+    assert line["args"] == extension.launch_line(host="other")["args"]
+    settings = extension.settings(**answers)
+    assert [settings[key] for key in ("user", "port", "password")] == ["me", "-", "***"]
+
+
+@pytest.mark.parametrize(("hosts", "secrets"), [(2, 6), (10, 10), (30, 0)])
+def test_a_fleets_form_asks_for_secrets_host_by_host(build, tmp_path, hosts, secrets):
+    config = tmp_path / "hosts.toml"
+    config.write_text("".join(f'[hosts.web-{n}]\nhost = "192.0.2.{n}"\n' for n in range(hosts)))
+    extension = Extension(build("--from", config, "--fleet", "box", "--timeout", "9"))
+    variables = set(extension.launch_line()["env"]) - set(extension.env)
+    assert {v for v in variables if "_WEB_" not in v} == {"MCP_BOX_TIMEOUT", "MCP_BOX_TOOL_NAME"}
+    assert sum(field["sensitive"] for field in extension.form.values()) == secrets
+    assert ("MCP_WEB_1_PASSWORD" in variables) == bool(secrets)
+    assert not any("default" in field for field in extension.form.values())
+
+
+@pytest.mark.anyio
+async def test_the_launch_line_runs_a_command(build, account, sshd):
+    line = Extension(build(*login_flags(account, sshd))).launch_line()
+    async with Client(StdioServerParameters(**line)) as client:
+        result = await client.call_tool("box", {"command": "whoami"})
+    assert result.content[0].text.split() == [account.name, "[exit", "0]"]

@@ -1,0 +1,121 @@
+"""Windows runs under Wine. For the other platforms the native files are inspected."""
+
+import json
+import os
+import shutil
+import struct
+import subprocess
+from pathlib import PureWindowsPath
+
+import pytest
+from mcp import Client, StdioServerParameters
+
+from ssh_mcp_build.platforms import PYTHONS, TRIPLES
+from support.building import about, library_files, member, run_builder
+from support.hosts import PARTS
+
+NATIVE = ["_cffi_backend", "bcrypt/", "cryptography/", "nacl/", "pydantic_core/"]
+NATIVE += ["tree_sitter/", "tree_sitter_bash/"]
+MACHINES = {
+    0x8664: "windows-x64",
+    0xAA64: "windows-arm64",
+    0x1000007: "macos-x64",
+    0x100000C: "macos-arm64",
+    62: "linux-x64",
+    183: "linux-arm64",
+}
+WINDOWS_PYTHON = ["wine", str(PARTS / "windows/python.exe"), "-I", "-S"]
+WINE = {
+    "PATH": os.environ["PATH"],
+    "LANG": "C.UTF-8",
+    "WINEPREFIX": str(PARTS / "wine"),
+    "WINEPATH": f"Z:{PARTS}/windows/Library/bin",
+    "WINEDEBUG": "-all",
+    "WINEDLLOVERRIDES": "mscoree=;mshtml=;wbemprox=;winedbg.exe=",
+}
+
+
+def platforms_of(binary):
+    def at(layout, offset):
+        return struct.unpack_from(layout, binary, offset)[0]
+
+    if binary.startswith(b"MZ"):
+        return {MACHINES[at("<H", at("<I", 60) + 4)]}
+    if binary.startswith(b"\x7fELF"):
+        return {MACHINES[at("<H", 18)]}
+    if binary.startswith(b"\xca\xfe\xba\xbe"):  # a universal Mach-O
+        return {MACHINES[at(">I", 8 + 20 * n)] for n in range(at(">I", 4))}
+    return {MACHINES[at("<I", 4)]}
+
+
+def on_windows(path):
+    return str(PureWindowsPath(f"Z:{path}"))
+
+
+def wine(*args):
+    return subprocess.run([*WINDOWS_PYTHON, *args], env=WINE, input=b"", capture_output=True)
+
+
+@pytest.fixture(scope="module")
+def dist(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("platforms")
+    for args in (["box"], ["everywhere", "--platform", "all"]):
+        done = run_builder(*args, cwd=folder)
+        assert done.returncode == 0, done.stderr
+    yield folder / "dist"
+    shutil.rmtree(folder)
+
+
+@pytest.fixture
+def windows_login(account, sshd, tmp_path):
+    key = shutil.copy(account.key, tmp_path / "Zoë's key")
+    return [
+        *("--host", f"{account.name}@127.0.0.1:{sshd.port}", "--key", on_windows(key)),
+        *("--known-hosts", on_windows(tmp_path / "known_hosts")),
+    ]
+
+
+def test_the_default_covers_three_systems_in_60_mb(dist):
+    carried = about(dist / "box.pyz")["libraries"]
+    assert len(carried) == 3 and carried.keys() > {"windows-x64", "macos-arm64"}
+    assert all(list(layers) == ["3.11", "3.12", "3.13", "3.14"] for layers in carried.values())
+    assert (dist / "box.mcpb").stat().st_size <= 60_000_000
+    manifest = json.loads(member(dist / "box.mcpb", "manifest.json"))
+    assert manifest["compatibility"] == {"platforms": ["darwin", "linux", "win32"]}
+
+
+@pytest.mark.parametrize("platform", TRIPLES)
+def test_each_native_file_is_there_for_the_right_processor(dist, platform):
+    for python in PYTHONS:
+        files = library_files(dist / "everywhere.pyz", platform, python)
+        native = [name for name in files if name.endswith((".so", ".pyd", ".dll", ".dylib"))]
+        assert [name for name in native if platform not in platforms_of(files[name])] == []
+        for package in NATIVE:
+            [name] = [name for name in native if name.startswith(package)]
+            is_stable_abi = ".abi3." in name or name.count(".") == 1
+            assert is_stable_abi or python.replace(".", "") in name
+        assert ("win32/win32job.pyd" in files) == platform.startswith("windows")
+
+
+def test_windows_runs_a_command_with_a_key_at_a_windows_path(dist, windows_login):
+    done = wine(on_windows(dist / "box.pyz"), "run", *windows_login, "echo é; exit 3")
+    assert (done.stdout, done.returncode) == ("é\n".encode(), 3), done.stderr
+
+
+@pytest.mark.anyio
+async def test_windows_serves_from_what_install_wrote(dist, windows_login, account, tmp_path):
+    pyz, config = on_windows(dist / "box.pyz"), tmp_path / "claude_desktop_config.json"
+    place = ["claude-desktop", "--config", on_windows(config)]
+    done = wine(pyz, "install", *place, *windows_login)
+    assert done.returncode == 0, done.stderr
+    entry = json.loads(config.read_text())["mcpServers"]["box"]
+    # Under Wine, Python cannot start with a plain file as its stderr.
+    args = ["-c", 'exec wine "$@" 2> >(cat >&2)', "wine", entry["command"], *entry["args"]]
+    server = StdioServerParameters(command="bash", args=args, env=WINE)
+    try:
+        async with Client(server) as client:
+            result = await client.call_tool("box", {"command": "whoami"})
+    finally:
+        wine(pyz, "uninstall", *place)
+    assert result.content[0].text.split() == [account.name, "[exit", "0]"]
+    assert json.loads(config.read_text()) == {"mcpServers": {}}
