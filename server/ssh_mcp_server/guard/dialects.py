@@ -1,0 +1,90 @@
+"""PowerShell and raw command lines. We do not parse these: we split them at likely separators."""
+
+import re
+
+from . import policy
+from .destructive import always_refused
+from .interactive import waits
+from .model import shown
+
+PIECE = re.compile(r"[^;|&(){}\r\n]+")
+STRING = re.compile(r"""@'\r?\n.*?(?:\n'@|\Z)|@"\r?\n.*?(?:\n"@|\Z)|'[^']*'|"[^"]*\"""", re.S)
+# What an allow-list accepts between separators. PowerShell also takes curly quotes as quotes.
+PLAIN = {
+    "powershell": re.compile(
+        r"""(?:2>\$null|2>&1|\$env:\w+|(?!--%)[\w \t./\\:,*?=+~-]"""
+        r"""|'[^'\u2018-\u201f]*'|"[^"$`\u2018-\u201f]*")*"""
+    ),
+    "raw": re.compile(r"""(?:[\w \t./:,*=+@%^\[\]-]|\$(?!\S)|"[\w ./:,*=+@%^-]*")*"""),
+}
+SEPARATOR = re.compile(r"\r?\n|;|\|")
+ROUTER_FILTER = re.compile(
+    r"(?:i|inc|include|e|exclude|b|begin|s|sec|section|count|match|except|last|display|no-more"
+    r"|json|xml)(?: |$)"
+)
+
+_VITAL = (
+    r"(?:[a-z]:|~|\$home|\$env:(?:userprofile|systemroot|windir|systemdrive|programfiles)|(?=[\\/])"
+    r"|[a-z]:[\\/](?:windows(?:[\\/]system32)?|program files(?: \(x86\))?|programdata"
+    r"""|users(?:[\\/][^\\/\s'"]+)?))[\\/]?\*?"""
+)
+POWERSHELL_DESTRUCTIVE = {
+    "recursive-remove": r"(?:cmd(?:\.exe)? /c )?(?:remove-item|ri|rm|rmdir|rd|del|erase)(?=\s)"
+    r"(?=.*\s(?:-r\w*|/s)\b)(?!.*\s-(?:whatif|include|filter))"
+    rf""".*\s['"]?{_VITAL}['"]?(?:\s|,|$)""",
+    "mkfs": r"format-volume\b|format(?:\.com)? [a-z]:",
+    "raw-disk": r"clear-disk\b",
+}
+POWERSHELL_INTERACTIVE = {
+    r"(?:read-host|get-credential|pause)(?:\s|$)": "Put the value in the command.",
+    r"(?:enter-pssession|etsn)\s": "Use `Invoke-Command -ComputerName HOST { COMMAND }`.",
+    r"(?:out-gridview|ogv)(?:\s|$)": "Use `Format-Table`.",
+    r"(?:notepad|vim?|nano)(?:\.exe)?(?:\s(?!\s*(?:--version|=))|$)": "Use `Get-Content` and `Set-Content`.",
+    r"(?:powershell|pwsh|cmd|python3?|node|diskpart)(?:\.exe)?$": "Give it a command or a script.",
+}
+
+
+def check_patterns(
+    line: str, dialect: str, deny: tuple[str, ...], allow_lists: list[tuple[str, ...]]
+) -> None:
+    flags = re.IGNORECASE if dialect == "powershell" else 0
+    pieces = [piece.strip() for piece in PIECE.findall(line)]
+    policy.check_deny([line, *pieces], deny, flags | re.IGNORECASE)
+    for patterns in allow_lists:
+        for command in _plain_commands(line, dialect):
+            if not any(re.match(pattern, command, flags) for pattern in patterns):
+                raise policy.not_allowed(command, patterns)
+
+
+def _plain_commands(line: str, dialect: str) -> list[str]:
+    commands, at, separator = [], 0, ""
+    while at < len(line) and (found := PLAIN[dialect].match(line, at)):
+        command = found[0].strip()
+        if not (dialect == "raw" and separator == "|" and ROUTER_FILTER.match(command)):
+            commands.append(command)
+        if found.end() == len(line):
+            break
+        if not (end := SEPARATOR.match(line, found.end())):
+            raise policy.not_understood(shown(line[found.end() :]))
+        at, separator = end.end(), end[0]
+    return [command for command in commands if command]
+
+
+def check_powershell(line: str, permit: tuple[str, ...], interactive: bool) -> None:
+    # A string may be a path, but never a separator.
+    code = STRING.sub(lambda found: re.sub(r"[;|&{}\r\n]", " ", found[0]), line)
+    for statement in re.split(r"[;{}\r\n]|&&", code):
+        for position, piece in enumerate(map(str.strip, statement.split("|"))):
+            for rule, pattern in POWERSHELL_DESTRUCTIVE.items():
+                if rule not in permit and re.match(pattern, piece, re.IGNORECASE):
+                    raise always_refused(rule, shown(piece))
+            for pattern, fix in POWERSHELL_INTERACTIVE.items():
+                fed = position > 0 and pattern.endswith("?$")
+                if interactive and not fed and re.match(pattern, piece, re.IGNORECASE):
+                    raise waits(piece, fix)
+
+
+def runs_its_input(line: str, dialect: str) -> bool:
+    """A router takes its input as further commands, and so does a shell started in PowerShell."""
+    shell = r"\b(?:powershell|pwsh|cmd|iex|invoke-expression)\b"
+    return dialect == "raw" or bool(re.search(shell, line, re.IGNORECASE))

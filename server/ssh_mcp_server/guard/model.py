@@ -1,0 +1,125 @@
+"""What the guard knows about a command line once it has read it."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ..errors import Refused
+
+MAX_NESTING = 40
+MAX_READ = 1 << 20  # characters: the line plus every script and inner command that it holds
+
+_INERT = str.maketrans(dict.fromkeys("$~*?[{},", "\0"))
+
+
+def refusal(rule: str, cause: str, fix: str) -> Refused:
+    return Refused(rule, f"Refused by rule {rule}: {cause}.", fix)
+
+
+def shown(text: str) -> str:
+    return f"`{text if len(text) <= 120 else text[:117] + '...'}`"
+
+
+class Word(NamedTuple):
+    text: str  # without its quotes; a substitution is `$()`
+    shape: str  # the same, with NUL for each special character that quoting disarmed
+    splits: bool = False  # holds an unquoted expansion, so it may become several words
+
+    @classmethod
+    def literal(cls, text: str) -> "Word":
+        return cls(text, text.translate(_INERT))
+
+    @property
+    def known(self) -> str:
+        """The text before the first variable, substitution or brace expansion."""
+        head = self.shape.partition("$")[0]
+        if "{" in head and "}" in self.shape and ("," in self.shape or ".." in self.shape):
+            head = head.partition("{")[0]
+        return self.text[: len(head)]
+
+    @property
+    def computed(self) -> bool:
+        return self.known != self.text
+
+    @property
+    def fixed(self) -> bool:
+        """Neither computed nor a file name pattern."""
+        glob = "*" in self.shape or "?" in self.shape or "]" in self.shape.partition("[")[2]
+        return not glob and not self.computed
+
+
+UNKNOWN = Word("$()", "$()", splits=True)
+
+
+@dataclass(eq=False)
+class Input:
+    """A command's stdin."""
+
+    text: str | None = None
+    writer: "Command | None" = None  # the command before it in a pipeline
+    is_file: bool = False
+
+
+@dataclass(eq=False)
+class Scope:
+    """A subshell: a `cd` inside it ends with it."""
+
+    parent: "Scope | None" = None
+    start: str = "."
+
+
+@dataclass(eq=False, slots=True)
+class Command:
+    """One simple command. Without words, it stands for assignments or a block's redirections."""
+
+    words: list[Word]
+    scope: Scope
+    assignments: list[Word] = field(default_factory=list)
+    writes: list[Word] = field(default_factory=list)
+    input: Input | None = None
+    forks: bool = False  # followed by `|` or `&`
+    runner: "Command | None" = None  # the sudo, xargs... whose last words these are
+    position: int = 0  # where they start among its words
+    remote: bool = False  # runs in a container or on a further host
+
+    @property
+    def name(self) -> str:
+        return self.words[0].text.rpartition("/")[2] if self.words else ""
+
+    @property
+    def args(self) -> list[str]:
+        return [word.text for word in self.words[1:]]
+
+    @property
+    def text(self) -> str:
+        return " ".join([word.text for word in self.words])
+
+
+@dataclass
+class Reading:
+    commands: list[Command] = field(default_factory=list)
+    scripts: list[str] = field(default_factory=list)  # the line and each script inside it
+    functions: dict[str, list[Command]] = field(default_factory=dict)
+    doubt: str = ""  # the first thing that could run or write more than `commands` shows
+    blind: bool = False  # a shell takes its script from a pipe that we cannot see into
+    depth: int = 0
+    size: int = 0
+
+    def unsure(self, about: str) -> None:
+        self.doubt = self.doubt or about
+
+    def spend(self, characters: int) -> None:
+        self.size += characters
+        if self.size > MAX_READ:
+            cause = f"the command and its scripts come to more than {MAX_READ:,} characters"
+            raise refusal("limit", cause, "Split it, or save the script as a file and run that.")
+
+    @contextlib.contextmanager
+    def nested(self) -> Iterator[None]:
+        if self.depth >= MAX_NESTING:
+            cause = f"the command is nested more than {MAX_NESTING} levels deep"
+            raise refusal("limit", cause, "Split it into simpler commands.")
+        self.depth += 1
+        yield
+        self.depth -= 1

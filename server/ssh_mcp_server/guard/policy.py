@@ -1,0 +1,147 @@
+"""The user's allow and deny patterns."""
+
+import itertools
+import re
+import string
+from collections.abc import Iterable
+
+from ..errors import Refused
+from .model import Command, Reading, Word, refusal, shown
+
+# Stands for a value that is not known yet: only a pattern that accepts any ending matches it.
+ANYTHING = "_ \0" + string.printable
+SHELL_VARIABLE = re.compile(r"(?!\w*proxy)[a-z][a-z0-9_]*")
+HARMLESS_ENVIRONMENT = re.compile(
+    r"(?:LANG|LANGUAGE|LC_[A-Z]+|TERM|COLUMNS|LINES|NO_COLOR|DEBIAN_FRONTEND)=[\w.@-]*"
+    r"|TZ=[\w+-][\w/+-]*|IFS=[,:]?|(?:GIT_|SYSTEMD_)?PAGER=(?:cat)?"
+)
+# Builtins that can set a variable, redefine a command or evaluate an argument. Each is
+# understood only if every argument has the form given here.
+BUILTINS = {
+    "read": rf"-r|{SHELL_VARIABLE.pattern}",
+    "set": r"[-+][eufx]*o?|pipefail|errexit|nounset",
+    "wait": r"%?\d+|\$!",
+    "jobs": r"-[lprs]+",
+}
+OPAQUE_BUILTINS = re.compile(
+    "alias|bind|compgen|complete|declare|enable|fc|getopts|hash|history|let|local|mapfile"
+    "|readarray|readonly|shopt|typeset|unset"
+)
+
+
+def check_deny(texts: Iterable[str], patterns: tuple[str, ...], flags: int = 0) -> None:
+    compiled = [re.compile(pattern, flags) for pattern in patterns]
+    for text in texts:
+        for pattern in compiled:
+            if pattern.search(text):
+                cause = f"{shown(text)} matches the pattern {pattern.pattern}"
+                raise refusal("deny", cause, "This host's owner does not want it run.")
+
+
+def deny(reading: Reading, patterns: tuple[str, ...]) -> None:
+    for command in reading.commands:
+        if command.words:
+            by_name = " ".join([command.name, *command.args])
+            check_deny({command.text, by_name}, patterns, re.DOTALL)
+    check_deny(reading.scripts, patterns)
+    if reading.blind:
+        cause = "a shell would run piped text that cannot be checked against the deny patterns"
+        raise refusal("deny", cause, "Send the commands themselves.")
+
+
+def not_allowed(text: str, patterns: tuple[str, ...]) -> Refused:
+    fix = f"Each command in the line must match one of: {'  '.join(patterns)}"
+    return refusal("allow", f"{shown(text)} is not on the allow-list", fix)
+
+
+def not_understood(what: str) -> Refused:
+    cause = f"an allow-list is in force and cannot vouch for {what}"
+    return refusal("allow", cause, "Write plain commands, with their arguments spelled out.")
+
+
+def allow(reading: Reading, patterns: tuple[str, ...]) -> None:
+    compiled = [re.compile(pattern, re.DOTALL) for pattern in patterns]
+    for command in reading.commands:
+        if command.remote:
+            continue
+        if command.words and not _listed(command, compiled):
+            raise not_allowed(command.text, patterns)
+        if doubt := _doubt(command) or _assignment_doubt(command, compiled):
+            raise not_understood(doubt)
+    if reading.doubt:
+        raise not_understood(reading.doubt)
+
+
+def _listed(command: Command, patterns: list[re.Pattern[str]]) -> bool:
+    if any(_matches(pattern, command.words) for pattern in patterns):
+        return True
+    # `^sudo systemctl` vouches for systemctl under sudo. `^sudo` and `^sudo .*` vouch for nothing.
+    position = 0
+    while runner := command.runner:
+        position += command.position
+        other = [*runner.words[:position], Word.literal("zq"), *runner.words[position + 1 :]]
+        if position < len(runner.words) and any(
+            _matches(pattern, runner.words) and not _matches(pattern, other) for pattern in patterns
+        ):
+            return True
+        command = runner
+    return False
+
+
+def _matches(pattern: re.Pattern[str], words: list[Word]) -> bool:
+    texts = []
+    for word in words:
+        if word.computed:
+            if "(?!" in pattern.pattern or "(?<!" in pattern.pattern:
+                return False
+            texts.append(word.known + ANYTHING)
+            break
+        texts.append(word.text)
+    found = pattern.match(" ".join(texts))
+    return found is not None and found.end() > texts[0].find("/")  # `^ls\b` is not for ls/x
+
+
+def _doubt(command: Command) -> str:
+    for target in command.writes:
+        if target.text != "/dev/null":
+            return f"a redirection that writes to {shown(target.text)}"
+    if not command.words:
+        return ""
+    program, *words = command.words
+    if not program.fixed or re.search(r"\s|/\.\./", program.text):
+        return f"the program name {shown(program.text)}"
+    name = program.text
+    if name in BUILTINS:
+        unsafe = not all(re.fullmatch(BUILTINS[name], word.text) for word in words)
+    elif OPAQUE_BUILTINS.fullmatch(name):
+        unsafe = bool(words)
+    elif name == "printf":
+        unsafe = any(word.text.startswith("-v") or _may_be_option(word) for word in words[:1])
+    elif name in ("test", "["):  # `-v NAME` evaluates NAME's subscript
+        pairs = itertools.pairwise(words)
+        unsafe = any(word.splits or "{" in word.shape or _is_glob(word) for word in words) or any(
+            (left.text == "-v" or _may_be_option(left)) and (right.computed or "[" in right.text)
+            for left, right in pairs
+        )
+    else:
+        return ""
+    return f"{shown(command.text)}, which can set variables or evaluate text" if unsafe else ""
+
+
+def _is_glob(word: Word) -> bool:
+    return not word.fixed and not word.computed
+
+
+def _may_be_option(word: Word) -> bool:
+    return not word.fixed and not re.match(r"[\w%/.]", word.known)
+
+
+def _assignment_doubt(command: Command, patterns: list[re.Pattern[str]]) -> str:
+    exported = command.words[1:] if command.name == "export" else []
+    for word in (*command.assignments, *exported):
+        name = word.text.partition("=")[0]
+        private = not command.words and not command.runner and SHELL_VARIABLE.fullmatch(name)
+        listed = any(f"{name}=" in p.pattern and _matches(p, [word]) for p in patterns)
+        if not (private or listed or HARMLESS_ENVIRONMENT.fullmatch(word.text)):
+            return f"setting {shown(name)}, which can change what a program does"
+    return ""
