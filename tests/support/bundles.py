@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 from mcp import Client, StdioServerParameters
 
 BUILDER = Path(sys.executable).with_name("ssh-mcp-build")
+FIRST_CONNECTION = re.compile(r"(?m)^\[First connection to .*\n")
 BARE_PYTHON = [os.path.realpath(sys.executable), "-I", "-S"]
 
 
@@ -61,9 +63,9 @@ class Served:
         """The text of a call that must not be an error."""
         result = await self.call(**({"command": command} if command else {}), **arguments)
         assert not result.is_error, result.content[0].text
-        return result.content[0].text
+        return FIRST_CONNECTION.sub("", result.content[0].text)
 
     async def error(self, command=None, **arguments):
         result = await self.call(**({"command": command} if command else {}), **arguments)
         assert result.is_error, result.content[0].text
-        return result.content[0].text
+        return FIRST_CONNECTION.sub("", result.content[0].text)

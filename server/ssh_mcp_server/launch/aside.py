@@ -1,0 +1,46 @@
+"""Runs one of our own short scripts on a POSIX host, outside any wrapper."""
+
+import asyncio
+
+from ..errors import LinkLost, NotStarted
+from . import scripts
+from .link import Link
+from .marks import Mark, MarkReader, new_id
+
+MAX_REPLY = 256 << 20
+
+
+async def ask(link: Link, name: str, script: str) -> list[bytes | Mark]:
+    """What `script` wrote to stdout. It has the functions of common.sh. Never pass a user's
+    command here."""
+    mark_id = new_id()
+    reader = MarkReader(mark_id)
+    pieces: list[bytes | Mark] = []
+    size = 0
+    finished = asyncio.Event()
+
+    def on_data(stream: int, data: bytes) -> None:
+        nonlocal size
+        size += len(data)
+        pieces.extend(reader.feed(data) if stream == 1 else ())
+        if size > MAX_REPLY or Mark("done") in pieces[-2:]:
+            finished.set()
+
+    channel = await link.channel()
+    try:
+        channel.start(scripts.EXEC_REQUEST, on_data, finished.set)
+        framed = f"exec 2>/dev/null\nmark hello\n(\n{script}\n) </dev/null\nmark done"
+        channel.send_nowait(scripts.program(mark_id, name, framed))
+        link.open_ahead()
+        await finished.wait()
+    finally:
+        link.release(channel)
+    if Mark("done") in pieces:
+        return pieces[pieces.index(Mark("hello")) + 1 : pieces.index(Mark("done"))]
+    if link.session.alive:
+        raise NotStarted("The host's shell ended without answering.", "Run the `check` verb.")
+    raise LinkLost("The connection was lost.", "Try again.")
+
+
+def marks(pieces: list[bytes | Mark]) -> list[Mark]:
+    return [piece for piece in pieces if isinstance(piece, Mark)]

@@ -1,0 +1,233 @@
+# Runs one command, then ends.
+#
+#   channel -> control | command | relay (one a stream) -> channel, or the job's files
+#
+# Given: mcp_ledger, mcp_first, mcp_background, mcp_reads, mcp_inner.
+# Descriptors: 3 the channel's input, 4 a relay's output, 6 and 7 the command's two streams.
+
+mcp_job=$mcp_dir/$mcp_id
+
+# A sandbox replaces these two.
+enclose() { spawn "$@"; }
+is_fresh() { :; }
+
+# In a process group of its own, so that `kill 0` spares us.
+spawn() {
+    command -v setsid >/dev/null && exec setsid "$@"
+    set -m 2>/dev/null
+    "$@"
+}
+
+alive() { kill -0 "$me"; }
+nap() { sleep "$1" || sleep 1; }
+note() {
+    [ -d "$mcp_job" ] && echo "$*" >>"$mcp_job/notes"
+    mark "$@" >&7
+}
+
+# The write proves that the disk has room.
+make_job() {
+    (umask 077 && mkdir -p "$mcp_job" && echo >>"$mcp_job/notes") && return
+    rm -rf "$mcp_job"
+    false
+}
+
+# Changes when something that shapes a login's environment does.
+profile() {
+    set --
+    for file in ~/.profile ~/.bash_profile ~/.bash_login ~/.bashrc ~/.zshenv ~/.zprofile \
+        ~/.*cshrc ~/.login ~/.config/fish/*.fish ~/.config/fish/conf.d/* ~/bin ~/.local/bin \
+        /etc/profile /etc/profile.d/*; do
+        [ -e "$file" ] && set -- "$@" "$file"
+    done
+    cksum /dev/null "$@" 2>&1
+}
+
+login_path() {
+    found=$(printf 'echo\nenv\n' | "$SHELL" -l | sed -n '/^PATH=/{s///p;q;}')
+    IFS=:
+    for entry in $PATH; do
+        case :$found: in *:"$entry":*) ;; *) found=${found:+$found:}$entry ;; esac
+    done
+    printf %s "$found"
+}
+
+# Takes the request and hands it to the waiting command shell. Every way out before that is safe
+# to retry. The request sets: size, limit, title, password, spare, seen, path.
+control() {
+    IFS= read -r request && eval "$request" && IFS= read -r line || exit
+    set -- $(profile)
+    if [ "$spare" ]; then
+        [ "$*" = "$seen" ] && is_fresh || { note stale; exit; }
+    elif [ "$*" != "$seen" ]; then
+        path=$(login_path)
+        note profile "$*|$path"
+    fi
+    # All of stdin first: a cut link must not feed the command half of it.
+    if [ "$size" ]; then
+        LC_ALL=C
+        data=$(head -c "$size")
+        case $data in *"$mcp_id") ;; *) exit ;; esac
+    fi
+    # We write, then look; a client that lost its link closes the ledger, then looks (revoke.sh).
+    # So either it sees this command or this command never starts.
+    if [ "$mcp_ledger" ]; then
+        echo "$mcp_id" >>"$mcp_dir/$mcp_ledger" || { note no-ledger; exit; }
+        [ -e "$mcp_dir/$mcp_ledger.closed" ] && exit
+    fi
+    [ -z "$mcp_background" ] || describe_job || { note no-room; exit; }
+    printf '%s\n' "$path" "$line"
+    [ "$size" ] && { printf %b "$data" & }
+    exec >/dev/null
+    trap '' HUP PIPE TERM
+    timer &
+    timer=$!
+    listen <&3 &
+}
+
+describe_job() {
+    make_job && printf '%s\n' "$me" "$(birth "$me")" "$title" >"$mcp_job/about"
+}
+
+# Moves both streams to the job's files. A relay looks up only between runs of dd, and killing dd
+# could lose a block, so we feed it marks until its run ends.
+detach() {
+    [ -e "$mcp_job/about" ] || describe_job || return
+    nudges=0
+    while alive && [ $((nudges += 1)) -lt 1000 ]; do
+        [ -e "$mcp_job/1.0" ] && [ -e "$mcp_job/2.0" ] && break
+        [ -e "$mcp_job/1.0" ] || mark nudge >&6
+        [ -e "$mcp_job/2.0" ] || mark nudge >&7
+        nap 0.002
+    done
+}
+
+listen() {
+    while read -r order && [ "$order" != bye ]; do
+        case $order in
+        stop) halt USR2 ;;
+        detach) detach ;;
+        esac
+    done
+    alive || kill -9 "$timer"
+    # The server frees the channel's slot only when its own child has gone.
+    kill -9 $$
+    [ "$order" = bye ] || ! alive || detach
+}
+
+# Holds the timeout whatever becomes of the link. Nobody else ever signals a job by its id.
+timer() {
+    age=0
+    while sleep 1 3<&- 6>&- 7>&-; alive; do
+        [ $((age += 1)) = "$limit" ] && halt USR1
+        [ -e "$mcp_job/stop" ] && halt USR2
+        [ $((age % 3600)) = 0 ] && touch -c "$mcp_job"
+        if [ -e "$mcp_dir/$mcp_ledger.closed" ]; then
+            mcp_ledger=
+            detach &
+        fi
+    done
+}
+
+# The supervisor's descendants, their groups and sessions, daemons that carry our variable, and
+# those found before. Rows are: pid state parent group session.
+victims() {
+    set -- "$*" "$(grep -l "SSH_MCP_JOB=$mcp_id" /proc/[0-9]*/environ | tr -c 0-9 ' ')"
+    if [ -e /proc/self/stat ]; then
+        cat /proc/[0-9]*/stat
+    else
+        ps -A -o pid= -o state= -o ppid= -o pgid=
+    fi | awk -v me="$me" -v known="$*" '
+        { sub(/ \(.*\)/, "") }
+        $2 !~ /^Z/ { parent[$1] = $3; group[$1] = $4; session[$1] = $5 }
+        END {
+            for (n = split(known, ids); n; n--) hit[ids[n]]
+            do {
+                more = 0
+                for (p in parent)
+                    if (!(p in hit) && (parent[p] == me || parent[p] in hit ||
+                        group[p] in hit || session[p] in hit)) { hit[p]; more = 1 }
+            } while (more)
+            for (p in hit) if (p in parent) print p
+        }'
+}
+
+# The signal tells the supervisor why. TERM, two seconds' grace, KILL, then KILL through sudo.
+halt() {
+    kill -"$1" "$me" || return
+    all= round=0
+    while left=$(victims $all) && [ "$left" ] && [ $((round += 1)) -le 16 ]; do
+        all="$all $left"
+        case $round in
+        1) kill $left; kill -CONT $left; nap 0.01 ;;
+        ?) nap 0.25 ;;
+        1[0-2]) kill -9 $left; nap 0.02 ;;
+        *) printf '%s\n' "$password" | sudo -S -p '' kill -9 $left; password= ;;
+        esac
+    done
+    note halted $left
+}
+
+supervise() {
+    trap 'why=timeout' USR1
+    trap 'why=stop' USR2
+    trap : HUP PIPE TERM
+    why=
+    read -r me _ </proc/self/stat || me=$(exec sh -c 'echo $PPID')
+    control | {
+        export SSH_MCP_JOB="$mcp_id"
+        exec >&6 2>&7 3<&- 6>&- 7>&-
+        enclose sh -c "$mcp_inner"
+    }
+    set -- end $? $why
+    note "$@"
+    mark "$@" >&6
+}
+
+# Streams to the client until the command becomes a job, floods or loses its link, and then to
+# files. It never stops reading, so the command never meets SIGPIPE.
+relay() {
+    trap '' HUP PIPE TERM USR1
+    export LC_ALL=C POSIXLY_CORRECT=1
+    exec 3<&- 4>&1 6>&-
+    while [ "$mcp_background" ] && IFS= read -r line; do
+        printf '%s\n' "$line"
+        case $line in *"$mcp_id go"*) break ;; esac
+    done
+    blocks=0
+    until [ -d "$mcp_job" ]; do
+        counts=$(dd bs=16384 count="$mcp_reads" 2>&1 >&4) || { sleep 1; break; }
+        [ $((${counts%% *})) -lt "$mcp_reads" ] && return
+        [ $((blocks += ${counts%%+*})) -lt 32 ] || make_job || mcp_reads=999999999
+    done
+    mark spool
+    exec >/dev/null 4>&-
+    spool "$1"
+    exec cat
+}
+
+# Files are named STREAM.OFFSET. The first and the last two are kept, each under 6 MiB.
+spool() {
+    umask 077
+    at=0 size=0 old=0
+    while dd bs=65536 count=64 >>"$mcp_job/$1.$at" && now=$(wc -c <"$mcp_job/$1.$at") &&
+        [ $now -gt $size ]; do
+        size=$now
+        if [ $size -ge 2097152 ]; then
+            [ $old = 0 ] || rm -f "$mcp_job/$1.$old"
+            old=$at at=$((at + size)) size=0
+        fi
+    done
+}
+
+launch() {
+    # If the client has given up waiting, this write fails and nothing runs.
+    mark hello || exit
+    exec 3<&0 4>&2 2>/dev/null
+    trap : HUP TERM
+    if [ "$mcp_first" ]; then
+        (umask 077 && mkdir -p "$mcp_dir" && boot >>"$mcp_dir/$mcp_ledger")
+        find "$mcp_dir" -mindepth 1 -maxdepth 1 -mtime +6 -exec rm -rf {} + >&2 3<&- 4>&- &
+    fi
+    { supervise 7>&1 >/dev/null 4>&- | relay 2 >&4; } 6>&1 | relay 1
+}

@@ -1,0 +1,234 @@
+"""The one path that every command takes: guard, wrap, execute, record."""
+
+import asyncio
+import logging
+import math
+import re
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from . import validate, wrapper
+from .audit import Audit
+from .errors import BadInput, NotStarted, Refused
+from .launch.execution import Execution, Request, Shell
+from .launch.host import Host
+from .launch.shells import choose_dialect, make_shell
+from .result import Result
+from .settings import Settings, variable
+
+MAX_COMMAND = 120_000
+MAX_STDIN = 16 << 20
+STARTS_WITHIN = 30  # seconds at least, for logging in and getting a channel
+REMEMBERED_JOBS = 256
+PROGRESS_EVERY = 2
+
+Progress = Callable[[float, float | None, str], Awaitable[None]]
+log = logging.getLogger(__name__)
+
+
+class Runner:
+    """One host. Its methods raise a Problem only if nothing ran."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        *,
+        one_shot: bool = False,
+        on_step: Callable[[str, str], None] | None = None,
+    ) -> None:
+        validate.check(settings)
+        self.settings = settings
+        self.wrapper = wrapper.parse(settings.wrapper)
+        self.host = Host(settings, one_shot, on_step)
+        self.audit = Audit(settings)
+        self.dialect = choose_dialect(settings, None)  # `auto` may change it at the first login
+        self._shell: Shell | None = None
+        self._jobs: dict[str, Execution] = {}
+        self._calls = 0
+        self._sudo_rejected: NotStarted | None = None
+
+    @property
+    def connected(self) -> bool:
+        return self.host.connected
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._calls) or self.host.busy
+
+    def disconnect(self) -> None:
+        self.host.disconnect()
+
+    def request(
+        self, command: str, cwd: str | None = None, timeout: float | None = None, **more: Any
+    ) -> Request:
+        """Fills in the settings' cwd and timeout. A call may shorten the timeout or lengthen it."""
+        folders = [folder for folder in (self.settings.cwd, cwd) if folder]
+        if cwd and re.match(r"[/~\\]|\w:", cwd):
+            folders = [cwd]
+        if timeout is None and not more.get("background"):
+            timeout = self.settings.timeout
+        return Request(command, tuple(folders), timeout, **more)
+
+    def judge(self, request: Request, interactive: bool = True) -> None:
+        """Raises unless the request may run. Never connects."""
+        from .guard import verdict  # its parser takes 50 ms to load
+
+        _check_form(request)
+        if request.sudo:
+            self._check_sudo()
+        verdict.check(
+            request.command,
+            self.settings,
+            dialect=self.dialect,
+            stdin=request.stdin or None,
+            cwd="/".join(request.folders) or None,
+            sudo=request.sudo,
+            interactive=interactive,
+        )
+
+    async def run(
+        self,
+        request: Request,
+        progress: Progress | None = None,
+        *,
+        tool: str = "command",
+        to_the_end: bool = False,
+    ) -> Result:
+        """Hands back a job at `answer_within`, unless `to_the_end`."""
+        with self.audit.call(tool, request.command) as entry:
+            entry.update(cwd="/".join(request.folders) or None, sudo=request.sudo)
+            dialect = self.dialect
+            self.judge(request, interactive=tool == "command")
+            await self.shell()
+            if self.dialect != dialect:
+                self.judge(request, interactive=tool == "command")
+            return await self.execute(request, progress, to_the_end=to_the_end, entry=entry)
+
+    async def execute(
+        self,
+        request: Request,
+        progress: Progress | None = None,
+        *,
+        to_the_end: bool = True,
+        entry: dict[str, Any] | None = None,
+    ) -> Result:
+        """Runs under the wrapper. The caller has judged the call and records it."""
+        began = time.monotonic()
+        self._calls += 1
+        try:
+            execution = await self._start(request)
+            deadline = math.inf if to_the_end else began + self.settings.answer_within
+            try:
+                if not request.background:
+                    await _follow(execution, deadline, progress)
+            except asyncio.CancelledError:
+                if not self.host.quitting:
+                    execution.stop()
+                    execution.hand_back()
+                raise
+            if request.sudo and isinstance(execution.problem, NotStarted):
+                self._sudo_rejected = (
+                    execution.problem if "sudo" in execution.problem.cause else None
+                )
+            return self._report(execution, entry, began)
+        finally:
+            self._calls -= 1
+
+    async def poll(self, job_id: str, stop: bool, progress: Progress | None = None) -> Result:
+        began = time.monotonic()
+        with self.audit.call("stop" if stop else "job", job_id) as entry:
+            if not re.fullmatch(r"[0-9a-f]{12}", job_id):
+                raise BadInput(f"There is no job {job_id[:40]!r}.", 'job: "list" lists them.')
+            execution = self._jobs.get(job_id) or (await self.shell()).find(job_id)
+            if stop and (execution.recoverable or not execution.ended):
+                execution.stop()
+            patience = max(self.settings.answer_within, 10 if stop else 0)
+            self._remember(execution)
+            await _follow(execution, began + patience, progress)
+            return self._report(execution, entry, began)
+
+    async def list_jobs(self) -> str:
+        with self.audit.call("job", "list"):
+            async with asyncio.timeout(STARTS_WITHIN):
+                rows = {row[0]: row for row in await (await self.shell()).list_jobs()}
+            for job in self._jobs.values():
+                if not job.ended:
+                    rows.setdefault(job.id, (job.id, "running", ""))
+        return "\n".join("  ".join(row) for row in rows.values()) or "No jobs."
+
+    async def shell(self) -> Shell:
+        if not self._shell:
+            version = (await self.host.link()).session.server_version
+            self.dialect = choose_dialect(self.settings, version)
+            self._shell = self._shell or make_shell(self.host, self.dialect)
+        return self._shell
+
+    async def _start(self, request: Request) -> Execution:
+        # Big input gets longer, as if the link carried 1 Mbit/s.
+        seconds = max(self.settings.answer_within, STARTS_WITHIN) + len(request.stdin) // 125_000
+        try:
+            async with asyncio.timeout(seconds):
+                return await (await self.shell()).start(request)
+        except TimeoutError:
+            raise NotStarted(
+                f"The host did not confirm the command's start within {seconds} s, so we called"
+                " it off.",
+                "It may be overloaded or out of channels; check its state before trying again.",
+            ) from None
+
+    def _check_sudo(self) -> None:
+        if self.wrapper.srt:
+            raise Refused("sudo", "Refused by rule sudo: root would be outside the srt sandbox.")
+        if self.wrapper.takes_one_word or self.dialect != "posix":
+            raise Refused("sudo", "Refused by rule sudo: this wrapper or shell cannot carry it.")
+        if not self.settings.sudo_password or "\n" in self.settings.sudo_password:
+            name = variable(self.settings.name, "sudo_password")
+            raise BadInput("sudo: true needs a one-line sudo password.", f"Set {name}.")
+        if self._sudo_rejected:  # more tries would lock the account
+            raise self._sudo_rejected
+
+    def _remember(self, execution: Execution) -> None:
+        self._jobs[execution.id] = execution
+        if len(self._jobs) > REMEMBERED_JOBS:
+            del self._jobs[min(self._jobs, key=lambda job_id: not self._jobs[job_id].ended)]
+
+    def _report(self, execution: Execution, entry: dict[str, Any] | None, began: float) -> Result:
+        if not execution.ended:
+            execution.hand_back()
+        if not execution.ended or execution.recoverable:
+            self._remember(execution)
+        if self._shell:
+            # After the answer has gone out.
+            asyncio.get_running_loop().call_later(0.001, self._shell.prepare)
+        result = Result.of(execution, self.settings, self.host.take_notices(), began)
+        if self._shell:
+            result.notes.extend(self._shell.explain(f"{result.stdout}\n{result.stderr}"))
+        if entry is not None:
+            entry.update(exit_code=result.exit_code, outcome=execution.outcome)
+            if execution.id in self._jobs:
+                entry["job"] = execution.id
+        log.info("%s: %s in %d ms", execution.id, execution.outcome, result.duration_ms)
+        return result
+
+
+def _check_form(request: Request) -> None:
+    if not request.command.strip():
+        raise BadInput("The command is empty.", "Give one.")
+    if re.search("[\0\ud800-\udfff]", "".join([request.command, *request.folders])):
+        raise BadInput("The command or cwd holds a NUL or invalid text.", "Write it with printf.")
+    if len(request.command.encode()) > MAX_COMMAND:
+        raise BadInput(f"A command may be {MAX_COMMAND:,} bytes.", "Pass long text as stdin.")
+    if any(len(folder) > 4096 for folder in request.folders):
+        raise BadInput("cwd may be 4,096 characters.", "Give a shorter path.")
+    if len(request.stdin) > MAX_STDIN:
+        raise BadInput("stdin may be 16 MiB.", "Send it in parts.")
+
+
+async def _follow(execution: Execution, deadline: float, progress: Progress | None) -> None:
+    while True:
+        await execution.wait(min(deadline, time.monotonic() + PROGRESS_EVERY))
+        if execution.ended or time.monotonic() >= deadline:
+            return
+        if progress:
+            await progress(time.monotonic() - execution.started_at, None, "still running")

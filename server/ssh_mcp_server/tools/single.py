@@ -1,0 +1,35 @@
+"""What a bundle for one host offers."""
+
+import importlib
+
+from ..runner import Progress, Runner
+from .base import Arguments, Definition, Reply, Tool
+
+
+def tools_of(runner: Runner) -> dict[str, Tool]:
+    """By verb. Each group but `hosts`, which is a fleet's, is a module with `tools(runner)`."""
+    groups = [group for group in runner.settings.tools if group != "hosts"]
+    modules = [importlib.import_module(f"{__package__}.{group}") for group in groups]
+    return {tool.definition.verb: tool for module in modules for tool in module.tools(runner)}
+
+
+class SingleHost:
+    def __init__(self, runner: Runner) -> None:
+        self.settings = runner.settings
+        self._runner = runner
+        self._tools: dict[str, dict[str, Tool]] = {}
+
+    def definitions(self) -> list[Definition]:
+        return [tool.definition for tool in self._current().values()]
+
+    async def call(self, verb: str, arguments: Arguments, progress: Progress | None) -> Reply:
+        return await self._current()[verb].handler(self._runner, arguments, progress)
+
+    def runners(self) -> list[Runner]:
+        return [self._runner]
+
+    def _current(self) -> dict[str, Tool]:
+        dialect = self._runner.dialect
+        if dialect not in self._tools:
+            self._tools[dialect] = tools_of(self._runner)
+        return self._tools[dialect]

@@ -1,0 +1,71 @@
+"""Runs one command by the tool's own path, with its streams and exit code."""
+
+import asyncio
+import contextlib
+import sys
+from argparse import ArgumentParser, Namespace
+from dataclasses import replace
+
+from .. import logs
+from ..bundle import Bundle
+from ..errors import Problem, Refused
+from ..launch.execution import Request
+from ..layers import Raw
+from ..runner import MAX_STDIN, Runner
+
+REFUSED, TIMED_OUT, FAILED, READER_GONE = 126, 124, 255, 141
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("command", nargs="+", help="quote it; several words are joined, as by ssh")
+    parser.add_argument("--dry-run", action="store_true", help="give the verdict; do not connect")
+    parser.add_argument("--stdin", action="store_true", help="pass this stdin on, up to 16 MiB")
+    parser.add_argument("--sudo", action="store_true", help="as root, with the sudo password")
+
+
+def main(bundle: Bundle, flags: Raw, args: Namespace) -> int:
+    settings = bundle.resolve(flags)
+    logs.start(settings)
+    runner = Runner(settings, one_shot=True)
+    stdin = sys.stdin.buffer.read(MAX_STDIN + 1) if args.stdin else b""
+    request = runner.request(" ".join(args.command), stdin=stdin, sudo=args.sudo)
+    try:
+        if not args.dry_run:
+            return asyncio.run(_run(runner, request))
+        runner.judge(request)
+    except Problem as problem:
+        print(f"{bundle.name}: {problem}", file=sys.stderr)
+        return REFUSED if isinstance(problem, Refused) else FAILED
+    print("allowed")
+    return 0
+
+
+async def _run(runner: Runner, request: Request) -> int:
+    errors = bytearray()
+
+    def pass_on(stream: int, data: bytes) -> None:
+        if stream == 2:
+            errors[:] = (errors + data)[-4096:]
+        file = sys.stdout.buffer if stream == 1 else sys.stderr.buffer
+        try:
+            file.write(data)
+            file.flush()
+        except OSError:
+            running.cancel()
+
+    running = asyncio.create_task(runner.run(replace(request, sink=pass_on), to_the_end=True))
+    try:
+        result = await running
+    except asyncio.CancelledError:
+        with contextlib.suppress(Problem):  # the order to stop goes out before we do
+            if runner.connected:
+                await (await runner.host.link()).session.ping()
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        return READER_GONE
+    hints = (await runner.shell()).explain(errors.decode(errors="replace"))
+    for line in [*result.notes, *hints, *([result.ending] if result.is_error else [])]:
+        print(f"{runner.settings.name}: {line}", file=sys.stderr)
+    if result.timed_out:
+        return TIMED_OUT
+    return FAILED if result.exit_code is None and result.is_error else result.exit_code or 0
