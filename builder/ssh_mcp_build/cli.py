@@ -56,7 +56,7 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 @app.command(no_args_is_help=True, context_settings={"help_option_names": ["-h", "--help"]})
 @_with_settings
 def command(
-    names: Annotated[Words, Argument(metavar="NAME...", help="A bundle for each name.")] = None,
+    names: Annotated[Words, Argument(metavar="NAME", help="A bundle for each name.")] = None,
     out: Annotated[Path, Option(metavar="DIR", help="Where to write.")] = Path("dist"),
     platform: Annotated[
         Words,

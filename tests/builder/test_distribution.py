@@ -4,15 +4,13 @@ import os
 import shutil
 import sys
 import tomllib
-from pathlib import Path
 
 from uv import find_uv_bin
 
-from support.building import about, library_files, run_builder
+from support.building import ROOT, about, library_files, run_builder
 from support.bundles import BARE_PYTHON
 from support.hosts import sh
 
-ROOT = Path(__file__).parents[2]
 UV = find_uv_bin()
 
 

@@ -9,10 +9,13 @@ from pathlib import PureWindowsPath
 
 import pytest
 from mcp import Client, StdioServerParameters
+from uv import find_uv_bin
 
 from ssh_mcp_build.platforms import PYTHONS, TRIPLES
-from support.building import about, library_files, member, run_builder
-from support.hosts import PARTS
+from ssh_mcp_templates.start import this_platform
+from support.building import ROOT, about, library_files, member, run_builder
+from support.bundles import BARE_PYTHON
+from support.hosts import PARTS, sh
 
 NATIVE = ["_cffi_backend", "bcrypt/", "cryptography/", "nacl/", "pydantic_core/"]
 NATIVE += ["tree_sitter/", "tree_sitter_bash/"]
@@ -26,10 +29,10 @@ MACHINES = {
 }
 WINDOWS_PYTHON = ["wine", str(PARTS / "windows/python.exe"), "-I", "-S"]
 WINE = {
-    "PATH": os.environ["PATH"],
     "LANG": "C.UTF-8",
     "WINEPREFIX": str(PARTS / "wine"),
-    "WINEPATH": f"Z:{PARTS}/windows/Library/bin",
+    "WINEPATH": f"Z:{PARTS}/windows/Library/bin;Z:{PARTS}/windows",
+    "SSL_CERT_FILE": "Z:/etc/ssl/certs/ca-certificates.crt",
     "WINEDEBUG": "-all",
     "WINEDLLOVERRIDES": "mscoree=;mshtml=;wbemprox=;winedbg.exe=",
 }
@@ -53,7 +56,8 @@ def on_windows(path):
 
 
 def wine(*args):
-    return subprocess.run([*WINDOWS_PYTHON, *args], env=WINE, input=b"", capture_output=True)
+    env = os.environ | WINE
+    return subprocess.run([*WINDOWS_PYTHON, *args], env=env, input=b"", capture_output=True)
 
 
 @pytest.fixture(scope="module")
@@ -119,3 +123,14 @@ async def test_windows_serves_from_what_install_wrote(dist, windows_login, accou
         wine(pyz, "uninstall", *place)
     assert result.content[0].text.split() == [account.name, "[exit", "0]"]
     assert json.loads(config.read_text()) == {"mcpServers": {}}
+
+
+def test_the_builder_runs_on_windows_and_its_bundle_runs_here(tmp_path):
+    target = ["--target", tmp_path / "site", "--python-platform", TRIPLES["windows-x64"]]
+    sh(find_uv_bin(), "pip", "install", *target, "--python-version", "3.12", ROOT)
+    program = f"import sys; sys.path.insert(0, {on_windows(tmp_path / 'site')!r})\n"
+    program += "from ssh_mcp_build.cli import main; main()"
+    flags = ["--platform", this_platform(), "--out", on_windows(tmp_path), "--cwd", "~/%OS%"]
+    done = wine("-c", program, "box", *flags)
+    assert done.returncode == 0, done.stderr
+    assert " ~/%OS% " in sh(*BARE_PYTHON, tmp_path / "box.pyz", "config", env={"HOME": tmp_path})

@@ -5,8 +5,11 @@ import json
 import os
 import subprocess
 import zipfile
+from pathlib import Path
 
 from .bundles import BUILDER
+
+ROOT = Path(__file__).parents[2]
 
 
 def run_builder(*args, cwd, env=None, program=BUILDER, **options):
