@@ -16,6 +16,7 @@ def home(tmp_path, monkeypatch):
     """The home folder on the client's side."""
     folder = tmp_path / "my home"
     (folder / ".ssh").mkdir(parents=True)
+    (folder / ".ssh/config").touch()  # keeps this machine's own ssh config out
     monkeypatch.setenv("HOME", str(folder))
     for name in ("SSH_AUTH_SOCK", "XDG_DATA_HOME"):
         monkeypatch.delenv(name, raising=False)

@@ -76,7 +76,7 @@ def _open(
 
         if address == PAGEANT and win_pageant.can_talk_to_agent():
             pageant = win_pageant.PageantConnection()
-            return pageant.send, pageant.recv
+            return pageant.send, lambda size: pageant.recv(size) or b""
         if not address.replace("/", "\\").startswith("\\\\.\\pipe\\"):
             raise OSError("not a pipe")  # writing to Git Bash's socket file would damage it
         pipe = stack.enter_context(open(address, "r+b", buffering=0))  # noqa: SIM115

@@ -94,10 +94,12 @@ def resolve(
         raise BadInput(f"The host {host!r} {error}.", "Correct it.") from None
     user, port = user or address.user, port or address.port
     file = _chosen_file(ssh_config)
-    if file != Path(os.devnull) and _account_home() and (program := _find_ssh()):
+    path = file or state.local_path("~/.ssh/config")
+    ssh_can_read = path != Path(os.devnull) and _account_home() and config_file.is_plain(path)
+    if ssh_can_read and (program := _find_ssh()):
         options = _ask_ssh(program, file, address.host, user, port)
     else:
-        options = config_file.read(file or state.local_path("~/.ssh/config"), address.host)
+        options = config_file.read(path, address.host)
     found = {keyword: said[0] for keyword, said in options.items()}
     name = found.get("hostname", "%h").replace("%h", address.host).replace("%%", "%")
     try:

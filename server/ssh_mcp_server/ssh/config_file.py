@@ -1,5 +1,6 @@
 """Reads an ssh config on a machine that has no `ssh` to ask."""
 
+import contextlib
 import glob
 import json
 import os
@@ -25,6 +26,13 @@ def read_text(path: Path, limit: int = MAX_FILE) -> str:
     if len(data) > limit:
         raise OSError(0, f"it is larger than {limit >> 20} MiB")
     return data.decode(json.detect_encoding(data), "replace")
+
+
+def is_plain(path: Path) -> bool:
+    """False for a file with a byte order mark or in UTF-16, which ssh cannot read."""
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        return json.detect_encoding(file.read(4)) == "utf-8"
+    return True
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:

@@ -60,7 +60,9 @@ class Dial:
     def _credentials(self, stop: route.Stop, is_jump: bool) -> Credentials:
         settings = self._settings
         keyring = identities.gather(settings, stop.target, stop.key, is_jump)
-        if stop.target.says("pubkeyauthentication", False) and not stop.key:
+        if stop.target.says("pubkeyauthentication", False) and not (
+            stop.key or settings.private_key
+        ):
             keyring.identities.clear()
         favourites = self._favourites.get(stop.target.label, [])
         keyring.identities.sort(key=lambda identity: identity.blob not in favourites)
@@ -132,6 +134,7 @@ def _no_handshake(link: Link) -> ConnectFailed:
     target = link.target
     if link.mismatch:
         option, offered = link.mismatch.args
+        offered = [name for name in offered if not name.startswith(("kex-strict", "ext-info"))]
         ours = " ".join(algorithms.TABLE[option.lower()]).split()
         usable = [name for name in ours if name in offered]
         return ConnectFailed(

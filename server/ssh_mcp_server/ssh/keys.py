@@ -47,13 +47,14 @@ def load(text: str, label: str, passphrase: str | None, passphrase_variable: str
         raise _not_a_private_key(text, label)
     try:
         key = _unlock(armoured, passphrase)
+        return Identity(_public_blob(key), label, partial(_sign, key))
     except TypeError:
-        raise NeedsPassphrase(
+        raise BadInput(
             f"The key {label} needs a passphrase.",
             f"Set {passphrase_variable} (Key passphrase in the form), or run ssh-add on the key.",
         ) from None
     except _WrongPassphrase:
-        raise NeedsPassphrase(
+        raise BadInput(
             f"The passphrase does not unlock the key {label}.", f"Correct {passphrase_variable}."
         ) from None
     except ValueError:
@@ -63,18 +64,13 @@ def load(text: str, label: str, passphrase: str | None, passphrase_variable: str
             f"The key {label} is of a type or cipher that only an agent can use here.",
             "Run ssh-add on it, or use an Ed25519, ECDSA or RSA key.",
         ) from None
-    return Identity(public_blob(key), label, partial(_sign, key))
-
-
-class NeedsPassphrase(BadInput):
-    pass
 
 
 class _WrongPassphrase(Exception):
     pass
 
 
-def public_blob(key: PrivateKey) -> bytes:
+def _public_blob(key: PrivateKey) -> bytes:
     line = key.public_key().public_bytes(
         serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH
     )
@@ -99,7 +95,7 @@ def _armoured(text: str) -> bytes | None:
     """Also mends a key whose line breaks a one-line field turned into spaces or `\\n`."""
     if not (found := ARMOUR.search(re.sub(r"\\[rn]", "\n", text))):
         return None
-    header = r"((?:Proc-Type|DEK-Info): *\S+)"
+    header = r"Proc-Type: *4,ENCRYPTED|DEK-Info: *[\w-]+,(?:[0-9A-Fa-f]{16}){1,2}"
     headers = "".join(f"{line}\n" for line in re.findall(header, found[2]))
     body = textwrap.fill("".join(re.sub(header, "", found[2]).split()), 64)
     inside = f"{headers}\n{body}" if headers else body

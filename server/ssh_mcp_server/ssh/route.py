@@ -71,10 +71,9 @@ async def connect(link: Link, stop: Stop, through: Session | None) -> None:
 
 
 def _dial(target: Target) -> socket.socket:
-    source = (bind, 0) if (bind := target.option("bindaddress")) else None
     cannot = f"Cannot reach {target.host} on port {target.port}"
     try:
-        sock = socket.create_connection((target.host, target.port), SECONDS_PER_ADDRESS, source)
+        sock = _first_to_answer(target)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     except (socket.gaierror, UnicodeError):
         raise ConnectFailed(
@@ -91,6 +90,16 @@ def _dial(target: Target) -> socket.socket:
             fix += " Allow this app under System Settings > Privacy & Security > Local Network."
         raise ConnectFailed("route", f"{cannot}: {error.strerror or error}.", fix) from None
     return sock
+
+
+def _first_to_answer(target: Target) -> socket.socket:
+    families = {"inet": socket.AF_INET, "inet6": socket.AF_INET6}
+    family = families.get(target.option("addressfamily") or "", socket.AF_UNSPEC)
+    source = (bind, 0) if (bind := target.option("bindaddress")) else None
+    host = target.host
+    if family:
+        host = str(socket.getaddrinfo(host, None, family)[0][4][0])
+    return socket.create_connection((host, target.port), SECONDS_PER_ADDRESS, source)
 
 
 class _Socket(asyncio.Protocol):

@@ -1,0 +1,105 @@
+import os
+import pty
+import stat
+import subprocess
+
+import pytest
+
+from support.hosts import sh
+
+pytestmark = pytest.mark.anyio
+
+
+def address(account, server):
+    return f"{account.name}@127.0.0.1:{server.port}"
+
+
+def converse(bundle, *exchanges):
+    """Runs `setup` on a terminal, answering each prompt. Gives the exit code and the screen."""
+    ours, theirs = pty.openpty()
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    argv, screen = [*bundle.argv, "setup"], b""
+    with subprocess.Popen(argv, env=bundle.env, start_new_session=True, **streams) as process:
+        os.close(theirs)
+        try:
+            for prompt, answer in [*exchanges, ("Ready.", "")]:
+                seen = len(screen)
+                while prompt.encode() not in screen[seen:]:
+                    screen += os.read(ours, 4096)
+                os.write(ours, f"{answer}\n".encode())
+            return process.wait(), screen.decode()
+        except OSError:
+            pytest.fail(screen.decode())
+        finally:
+            os.close(ours)
+
+
+@pytest.mark.parametrize(
+    ("shell", "name"),
+    [("/usr/bin/fish", "sshd"), ("/usr/bin/tcsh", "sshd"), ("/bin/sh", "dropbear")],
+)
+async def test_install_key_keeps_other_keys(connect, works, new_account, request, shell, name):
+    account = new_account(shell)
+    old = (account.home / ".ssh/authorized_keys").read_text().strip()
+    file = account.write(".ssh/authorized_keys", old, 0o600)
+    host = address(account, request.getfixturevalue(name))
+    for notices in (2, 0):
+        connection = connect(host=host, password=account.password, install_key=True)
+        assert await works(connection)
+        assert len(connection.take_notices()) == notices
+    kept, added = file.read_text().splitlines()
+    assert kept == old and added.startswith("ssh-ed25519 ")
+    assert await works(connect(host=host))
+
+
+async def test_a_key_that_does_not_log_in_is_reported_and_added_once(
+    connect, works, new_sshd, account
+):
+    host = address(account, new_sshd("PubkeyAuthentication no"))
+    for _ in range(2):
+        connection = connect(host=host, password=account.password, install_key=True)
+        assert await works(connection)
+        assert "does not log in" in connection.take_notices()[-1]
+    assert (account.home / ".ssh/authorized_keys").read_text().count("ssh-mcp-box") == 1
+
+
+async def test_a_raw_host_is_sent_no_script(connect, sshd, account):
+    host = address(account, sshd)
+    connection = connect(host=host, password=account.password, install_key=True, shell="raw")
+    await connection.session()
+    assert "ssh-ed25519 AAAA" in connection.take_notices()[-1]
+    assert "ssh-mcp" not in (account.home / ".ssh/authorized_keys").read_text()
+
+
+def test_setup_on_a_terminal(build, sshd, account):
+    sh("rm", "-r", account.home / ".ssh")
+    bundle = build()
+    status, screen = converse(
+        bundle,
+        ("Host (", "not a host"),
+        ("Host (", f"127.0.0.1:{sshd.port}"),
+        ("User [", account.name),
+        ("Password for", "wrong"),
+        ("Password for", account.password),
+    )
+    assert status == 0
+    fingerprint = sh("ssh-keygen", "-lf", sshd.host_key).split()[1]
+    assert screen.index(fingerprint) < screen.index("Password for")
+    assert account.password not in screen
+    stored = [path for path in (bundle.home / ".local").rglob("*") if path.is_file()]
+    assert len(stored) == 3
+    for path in stored:
+        assert account.password not in path.read_text()
+        assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    assert stat.S_IMODE((account.home / ".ssh").stat().st_mode) == 0o700
+    assert "needs no password" in bundle.verb("setup", env={"PATH": ""}).stdout
+
+
+def test_setup_without_a_terminal(build, sshd, account):
+    bundle, host = build(), address(account, sshd)
+    assert "--host" in bundle.verb("setup").stderr
+    refused = bundle.verb("setup", "--host", host)
+    assert refused.returncode == 1 and "MCP_BOX_PASSWORD" in refused.stderr
+    done = bundle.verb("setup", "--host", host, env={"MCP_BOX_PASSWORD": account.password})
+    assert done.returncode == 0 and "Installed the key" in done.stdout
+    assert bundle.verb("run", "id -un").stdout == f"{account.name}\n"
