@@ -27,9 +27,9 @@ class Bundle:
             saved = state.read_json(state.answers_file(self.name)).get("settings")
             return layers.resolve(self.name, self.settings, flags, os.environ, saved)
         roster = self.roster(flags)
-        if not roster.narrowed:
+        if not roster.only:
             raise BadInput(f"{self.name} is a fleet.", f"Choose with --host: {roster.summary()}.")
-        return roster.resolve(roster.select_one(roster.narrowed))
+        return roster.resolve(roster.select_one(str(flags["host"])))
 
     def resolve_all(self, flags: layers.Raw) -> list[Settings]:
         """The one host, or a fleet's members: those that `--host` chooses, else all."""

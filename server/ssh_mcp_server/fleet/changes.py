@@ -17,7 +17,7 @@ MAX_ADDED = 1000
 
 def add(roster: Roster, name: str, address: str) -> str:
     changes = roster.load()
-    if roster.narrowed:
+    if roster.only:
         raise BadInput("This server was started for some hosts only.", "Start it without --host.")
     if name in changes["removed"] and name in roster.listed and not address:
         changes["removed"].remove(name)

@@ -54,7 +54,7 @@ class Roster:
         self.fleet = fleet
         self.file = state.folder() / "fleets" / f"{name}.json"
         self.build = hashlib.sha256(json.dumps(fleet, sort_keys=True).encode()).hexdigest()
-        self.narrowed = str(flags.get("host") or "").strip()
+        chosen = str(flags.get("host") or "")
         flags = {key: value for key, value in flags.items() if key != "host"}
         wanted = [variable(name, key) for key in (*SHARED, *FLEETS_OWN, "tools")]
         environ = {key: os.environ[key] for key in wanted if key in os.environ}
@@ -69,7 +69,11 @@ class Roster:
             and getattr(self.settings, key) != getattr(as_built, key)
         }
         self.members: dict[str, Member] = {}
+        self.only: list[str] = []
         self.load()
+        if chosen:
+            self.members = {member.name: member for member in self.select(chosen)}
+            self.only = list(self.members)
 
     def load(self) -> dict[str, Any]:
         """Reads, and returns, the changes that the hosts tool has saved."""
@@ -87,9 +91,7 @@ class Roster:
             members |= self._added(changes["added"])
         except (AttributeError, KeyError, TypeError):
             raise BadInput(f"{self.file} is damaged.", "Repair or delete it.") from None
-        self.members = members
-        if self.narrowed:
-            self.members = {member.name: member for member in self.select(self.narrowed)}
+        self.members = {n: m for n, m in members.items() if not self.only or n in self.only}
         return changes
 
     def save(self, changes: dict[str, Any]) -> None:
@@ -112,7 +114,7 @@ class Roster:
             chosen.update({name: self.members[name] for name in found})
         return list(chosen.values())
 
-    def select_one(self, spec: str) -> Member:
+    def select_one(self, spec: str | Sequence[str]) -> Member:
         if len(found := self.select(spec)) > 1:
             raise BadInput(f"`{spec}` fits {len(found)} hosts.", "This takes one host at a time.")
         return found[0]
@@ -137,8 +139,7 @@ class Roster:
         if "deny" in own and "deny" in shared:
             own["deny"] += "\n" + shared["deny"]
         variables = {variable(member.name, key): value for key, value in (shared | own).items()}
-        saved = state.read_json(state.answers_file(member.name)).get("settings")
-        settings = layers.resolve(member.name, built_in, self._flags, variables, saved)
+        settings = layers.resolve(member.name, built_in, self._flags, variables)
         inherited = {key: f"variable {variable(self.name, key)}" for key in shared.keys() - own}
         return dataclasses.replace(
             settings, tool_name=self.settings.tool_name, origins=settings.origins | inherited

@@ -1,0 +1,83 @@
+"""The command tool on several of a fleet's hosts at once."""
+
+from dataclasses import replace
+
+from ..errors import BadInput
+from ..fleet import report
+from ..fleet.batch import Batch, said
+from ..fleet.pool import Pool
+from ..fleet.roster import Member
+from ..output import Excerpt
+from ..result import Result
+from ..runner import REMEMBERED_JOBS, Progress, Runner
+from . import command
+from .base import Arguments, Reply
+
+
+class FanOut:
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._batches: dict[str, Batch] = {}
+
+    async def call(
+        self, members: list[Member], arguments: Arguments, progress: Progress | None
+    ) -> Reply:
+        given = {key: value for key, value in arguments.items() if value not in ("", False)}
+        job = given.get("job", "").strip()
+        names = [member.name for member in members]
+        if job and "command" in given:
+            raise BadInput("Both command and job are given.", "Give one of them.")
+        if job in ("", "list"):
+            batch = Batch(self._pool)
+            stdin = given.pop("stdin", "").encode(errors="replace")
+            batch.start(members, lambda runner: _on_host(batch, runner, given, stdin))
+        elif job in self._batches and self._batches[job].unfinished.intersection(names):
+            batch = self._batches[job]
+            batch.resume(names, given.get("stop", False))
+        else:
+            raise BadInput(
+                f"These hosts share no unfinished job {job[:40]!r}.",
+                'job: "list" lists each host\'s own jobs; follow those one host at a time.',
+            )
+        return await self.answer(batch, names, progress)
+
+    async def answer(self, batch: Batch, names: list[str], progress: Progress | None) -> Reply:
+        settings = self._pool.roster.settings
+        results = await batch.wait(names, progress)
+        self._batches.pop(batch.id, None)
+        closing = []
+        if failed := sum(result.is_error for result in results.values()):
+            closing.append(f"an error on {failed} of {len(results)} hosts")
+        if batch.unfinished:
+            self._batches[batch.id] = batch
+            if len(self._batches) > REMEMBERED_JOBS:
+                del self._batches[next(iter(self._batches))]
+            closing.append(
+                f'{len(batch.unfinished)} unfinished: call {settings.tool_name} with host: "*",'
+                f' job: "{batch.id}" to wait for them; add stop: true to kill them'
+            )
+        if settings.result == "text":
+            return Reply(report.as_text(results, closing, settings.max_output), bool(failed))
+        more = {"job": batch.id} if batch.unfinished else {}
+        return Reply("", bool(failed), report.as_data(results, more, settings.max_output))
+
+
+async def _on_host(batch: Batch, runner: Runner, given: Arguments, stdin: bytes) -> Result:
+    if given.keys() & {"job", "stop"} or "command" not in given:
+        if given.get("job") == "list":
+            await batch.log_in(runner)
+        reply = await command.call(runner, given, None)  # a list, a fresh login or a complaint
+        return replace(said("done"), stdout=Excerpt(reply.text))
+    [tool] = command.tools(runner)
+    options = tool.definition.check(given)
+    if options.pop("reconnect", False):
+        runner.disconnect()
+    request = runner.request(stdin=stdin, **options)
+    if not runner.connected:
+        try:
+            runner.judge(request)
+            await batch.log_in(runner)
+        except BaseException:
+            with runner.audit.call("command", request.command):
+                raise
+    return await runner.run(request)

@@ -1,0 +1,206 @@
+"""Built fleets, through the official client, on real SSH servers."""
+
+import asyncio
+import re
+import socket
+
+import pytest
+
+from support.hosts import free_port, wait_until
+
+pytestmark = pytest.mark.anyio
+
+
+def inventory(key=None, **hosts):
+    defaults = f"[defaults]\nkey = '{key}'\n" if key else ""
+    return defaults + "".join(
+        f"[hosts.{name}]\nhost = '{address}'\n" + "".join(f"{line}\n" for line in lines)
+        for name, (address, *lines) in hosts.items()
+    )
+
+
+@pytest.fixture
+def home(home, monkeypatch):
+    monkeypatch.undo()  # the builder finds its cache of libraries through the real home
+    return home
+
+
+@pytest.fixture
+def at(account, sshd):
+    return lambda port=sshd.port: f"{account.name}@127.0.0.1:{port}"
+
+
+@pytest.fixture
+def lab(build, source, account):
+    def make(*flags, key=account.key, **hosts):
+        return build(
+            "--from", source(inventory(key, **hosts)), "--fleet", "lab", *flags, name="lab"
+        )
+
+    return make
+
+
+async def manage(served, action, **arguments):
+    result = await served.call("hosts", action=action, **arguments)
+    return ("error: " if result.is_error else "") + result.content[0].text
+
+
+def test_a_bundle_from_an_ssh_config_works_without_it(build, source, account, sshd):
+    config = f"Host box\n HostName 127.0.0.1\n Port {sshd.port}\n User {account.name}\n"
+    config += f" IdentityFile {account.key}\nHost inner\n HostName localhost\n ProxyJump box\n"
+    config += f" Port {sshd.port}\n User {account.name}\n IdentityFile {account.key}\n"
+    path = source(config, "config")
+    inner = build("--from", path, name="inner")
+    source("", "config")
+    assert inner.verb("run", "whoami").stdout == f"{account.name}\n"
+    assert not inner.pyz.with_name("box.pyz").exists()
+
+
+async def test_each_host_keeps_its_wrapper_and_policy(lab, at):
+    built = lab(
+        web1=[at()], web2=[at()], slow=[at(), "wrapper = 'nice -n 7'"], db=[at(), "deny = 'nice'"]
+    )
+    async with built.serve() as served:
+        [tool] = (await served.client.list_tools()).tools
+        assert tool.input_schema["required"] == ["host"]
+        assert "slow: runs under `nice -n 7`" in tool.description
+        await served.text("true", host="*")
+        assert await served.text("nice", host="slow") == "7\n[exit 0]"
+        assert await served.text("nice", host=["web*", "slow"]) == (
+            "== web1, web2 ==\n0\n[exit 0]\n== slow ==\n7\n[exit 0]"
+        )
+        assert re.match(r"== db ==\n\[Refused", await served.error("nice", host="db,web1"))
+        assert "host is missing" in await served.error("true")
+        assert "no host `nope`" in await served.error("touch ran", host="web1,nope")
+        assert "ran" not in await served.text("ls", host="web1")
+        assert await served.text("cat", host="web?", stdin="in") == "== web1, web2 ==\nin\n[exit 0]"
+    assert built.verb("run", "--host", "slow", "nice").stdout == "7\n"
+    assert "Choose with --host: web1, web2" in built.verb("run", "true").stderr
+
+
+async def test_results_fit_max_output_as_text_and_json(lab, at):
+    built = lab("--max-output", "2000", a=[at()], b=[at()], c=[at()])
+    async with built.serve() as served:
+        text = await served.text("echo $$; seq 100000", host="*")
+        assert len(text) <= 2000 and text.count("\n100000\n") == text.count("[exit 0]") == 3
+    async with built.serve("--result", "json", "--host", "a,b") as served:
+        [group] = (await served.call(command="echo hi; exit 3", host="*")).structured_content[
+            "results"
+        ]
+        assert (group["hosts"], group["stdout"], group["exit_code"]) == (["a", "b"], "hi\n", 3)
+
+
+async def test_a_password_reaches_only_its_own_host(lab, at, account):
+    flags = ["--tools", "hosts", "--add-pattern", "127.0.0.1"]
+    env = dict.fromkeys(["MCP_A_PASSWORD", "MCP_LAB_PASSWORD", "MCP_C_PASSWORD"], account.password)
+    async with lab(*flags, key=None, a=[at()], b=[at()]).serve(env=env) as served:
+        assert await manage(served, "add", host="c", address=at()) == "Added c."
+        await served.text("true", host="a")
+        assert "error on 2 of 2" in await served.error("true", host="b,c")
+        listing = await manage(served, "list")
+        assert listing.count("password: ***") == 1 and account.password not in listing
+
+
+async def test_dead_hosts_hold_up_no_other(lab, at, cleanup):
+    mute = cleanup(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+    built = lab("--tools", "hosts", mute=[at(mute)], off=[at(free_port())], up=[at()])
+    async with built.serve() as served:
+        for text in [await served.error("echo hi", host="*"), await manage(served, "test")]:
+            assert "== mute ==\n[It has not answered yet, so nothing ran there." in text
+            assert re.search(r"== off ==\n.*refused", text)
+            assert re.search(r"== up ==\n(hi|\[logged in)", text)
+
+
+async def test_the_pool_holds_max_connections(lab, at, account):
+    built = lab("--max-connections", "2", **{f"h{n}": [at()] for n in range(6)})
+    async with built.serve() as served:
+        command = "echo + >> log; sleep 0.3; echo - >> log"
+        assert "== h0, h1, h2, h3, h4, h5 ==" in await served.text(command, host="*")
+        marks = (account.home / "log").read_text().split()
+        assert len(marks) == 12
+        assert max(2 * marks[:n].count("+") - n for n in range(12)) <= 2
+        await asyncio.to_thread(wait_until, lambda: len(account.processes("sshd")) <= 2)
+
+
+async def test_jobs_on_one_host_and_on_many(lab, at, account):
+    built = lab("--answer-within", "0.3", "--max-connections", "2", a=[at()], b=[at()], c=[at()])
+    gate = "until [ -e {0} ]; do sleep 0.05; done; echo {0} | tee -a log"
+
+    async def to_the_end(text):
+        shown = text
+        while found := re.search(r'host: "(.+)", job: "(.+?)"', text):
+            text = await served.text(host=found[1], job=found[2])
+            shown += text
+        return shown
+
+    async with built.serve() as served:
+        for spec, name, runs in [("b", "one", 1), ("*", "many", 3)]:
+            text = await served.text(gate.format(name), host=spec)
+            assert f'call lab with host: "{spec}", job: "' in text
+            account.write(name, "")
+            assert f"{name}\n" in await to_the_end(text)
+            assert (account.home / "log").read_text().count(name) == runs
+
+        for options in ({}, {"background": True}):
+            text = await served.text(gate.format("never"), host="*", **options)
+            job = re.search(r'job: "(.+?)"', text)[1]
+            await to_the_end(await served.text(host="*", job=job, stop=True))
+            await asyncio.to_thread(wait_until, lambda: not account.processes("sleep 0.05"))
+        assert "no unfinished job" in await served.error(host="*", job=job)
+
+
+async def test_a_cancel_kills_on_every_host(lab, at, account):
+    async with lab(a=[at()], b=[at()]).serve() as served:
+        call = asyncio.create_task(served.call(command="sleep 987", host="*"))
+
+        def sleepers():
+            return [p for p in account.processes("sleep 987") if p.info["cmdline"][0] == "sleep"]
+
+        await asyncio.to_thread(wait_until, lambda: len(sleepers()) == 2)
+        call.cancel()
+        await asyncio.to_thread(wait_until, lambda: not sleepers())
+
+
+async def test_adding_and_removing_last(lab, at, new_sshd, account):
+    other = at(new_sshd().port)
+    flags = ["--tools", "hosts", "--add-pattern", "127.0.0.0/24", "--wrapper", "nice -n 3"]
+    built = lab(*flags, "--deny", "^id", a=[at(), "deny = 'rm'"], b=[at()])
+    async with built.serve() as served:
+        for name, address, message in [
+            ("new", "127.0.1.1", "outside what this fleet may add"),
+            ("new", "me:pw@127.0.0.1", "must not hold a password"),
+            ("new", at(), "That is a, which has its own limits"),
+            ("a", other, "taken"),
+            ("a-sudo", other, "collide"),
+            ("../x", other, "a name of letters"),
+        ]:
+            assert message in await manage(served, "add", host=name, address=address)
+        assert await manage(served, "add", host="new", address=other) == "Added new."
+        assert await manage(served, "remove", host="b") == "Removed b."
+    async with built.serve() as served:
+        assert (await served.text("nice", host="new")).startswith("3\n")
+        assert "Refused" in await served.error("id", host="new")
+        assert "no host `b`" in await served.error("true", host="b")
+        listing = await manage(served, "list")
+        assert re.fullmatch(r"a: .*hosts.toml.*\nnew: .*added at run time.*\nRemoved: b", listing)
+        assert "taken" in await manage(served, "add", host="b", address=other)
+        assert await manage(served, "add", host="b") == "b is back."
+        assert await manage(served, "remove", host="new") == "Removed new."
+        assert "no host `new`" in await served.error("true", host="new")
+
+
+async def test_a_refresh_moves_hosts_and_keeps_their_limits(lab, at, source, account, new_sshd):
+    built = lab("--tools", "hosts", a=[at(), "deny = '^id'"], b=[at()])
+    port = new_sshd().port
+    async with built.serve() as served:
+        await served.text("true", host="a")
+        source("[hosts.a]\nport = 0")
+        assert "host a: port must be" in await manage(served, "refresh")
+        source(inventory(account.key, a=[at(port)], c=[at()]))
+        assert await manage(served, "refresh") == (
+            "New: c.\nGone: b.\nChanged: a.\n"
+            "Wrapper and policy stay as built, until the user builds again: a."
+        )
+        assert f" {port}\n" in await served.text("echo $SSH_CONNECTION", host="a")
+        assert "Refused" in await served.error("id", host="a")
+    assert built.verb("run", "--host", "c", "echo hi").stdout == "hi\n"
