@@ -37,7 +37,21 @@ FORMS = [
 PIECES = [
     *" \t\n;&|()<>{}'\"`\\#$!=*-",
     *("\\\n", "zz", " zz ", "aa", "E", "\nE\n", "<<E", "<<'E'", "$(", "${v", "$'", '$"', "$(("),
-    *("\\'", "&>", ">&", "2", " /dev/null ", ";;", " esac ", " in ", "v=", ":-", "\r", " -c "),
+    *(
+        "\\'",
+        "&>",
+        ">&",
+        "2",
+        " /dev/null ",
+        ";;",
+        " esac ",
+        " in ",
+        "v=",
+        ":-",
+        "aa=zz;",
+        "\r",
+        " -c ",
+    ),
 ]
 
 
@@ -88,14 +102,19 @@ def started(tmp_path):
 
     def run(shell, text):
         log.write_text("")
+        ended, held = os.pipe()  # every descendant holds it, so none can outlast the run
         subprocess.run(
             [path / shell, "-c", "--", text],
             cwd=folder,
             env={"PATH": str(path), "HOME": str(folder)},
             stdin=subprocess.DEVNULL,
             capture_output=True,
+            pass_fds=[held],
             timeout=30,
         )
+        os.close(held)
+        with open(ended, "rb") as pipe:
+            pipe.read()
         calls = log.read_bytes().decode().split("\x1fEND\x1f")[:-1]
         return sorted(call.split("\x1f") for call in calls), list(folder.iterdir())
 

@@ -9,7 +9,8 @@ SIZE = 120_000
 NESTERS = ["$(", "( ", "{ ", '"${a:-', "$((", "if ", "sudo ", "eval ", "f() ", "a=(", "<("]
 SOUP = [
     *" \n;&|()<>{}[]'\"`\\#$!=*~-/,\0é",
-    *"<< <<- $( ${ $(( $' [[ ]] ;; -c -- -exec -rf -I of= \\x \\u12 \\777 \\ud800".split(" "),
+    *("<<", "<<-", "$(", "${", "$((", "$'", "[[", "]]", ";;", "-c", "--", "-exec", "-rf", "-I"),
+    *("of=", "\\x", "\\u12", "\\777", "\\ud800"),
     *(f" {word} " for word in ("case", "in", "for", "function", "sudo", "su", "env", "bash", "cd")),
     *(f" {word} " for word in ("xargs", "find", "rm", "ssh", "docker", "exec", "echo", "flock")),
 ]

@@ -18,7 +18,7 @@ EXAMPLES = {
 }
 
 
-@pytest.mark.parametrize("table", ["everyday.txt"])
+@pytest.mark.parametrize("table", ["everyday.txt", "second.txt"])
 def test_labelled_commands(mislabelled, table):
     assert not (wrong := mislabelled(table)), "\n".join(wrong)
 
@@ -28,6 +28,7 @@ def test_labelled_commands(mislabelled, table):
     [
         ("sudo top", ["rule interactive", "`sudo top`", "`top -b -n 1`"]),
         ("docker exec -it web ls", ["Drop -t"]),
+        ("python3", ["`python3 -c CODE`", "stdin"]),
         ("sudo -i", ["`sudo -i`", "`sudo COMMAND`"]),
         ("rm -rf $OUT/*", ["rule recursive-remove", "${OUT:?}", "--permit recursive-remove"]),
     ],

@@ -17,7 +17,9 @@ SYSTEM_FOLDERS = (
     " /usr/bin /usr/lib /usr/lib64 /usr/local /usr/sbin /usr/share /var/lib"
     " /Applications /Library /System /Users /private"
 )
-ROOT_OR_HOME = re.compile(r"/|/(?:home|Users)/[^/]+")
+ROOT_OR_HOME = re.compile(
+    r"/|/(?:home|Users)/[^/]+(?<!\.gz|\.xz)(?<!\.(?:tar|tgz|zip|bak|old|log))"
+)
 EVERYTHING = re.compile(r"\*+|\.\*|\.\[[!^]\.\]\*|\.\?\?\*")
 VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(:?[?-][^}]*)?\})")
 MKFS = re.compile(r"mkfs(?:\..+)?|mke2fs|mkdosfs|mkntfs|mkexfatfs|newfs(?:_.+)?")
@@ -35,7 +37,6 @@ DISK_WRITERS = {
     "parted": r" (?:mklabel|mktable|mkpart|rm) ",
     "cryptsetup": r" (?:luksFormat|luksErase|erase) ",
 }
-COPIERS = ("cp", "install")
 # What a find may say and still reach every file.
 FIND_ALL = re.compile(
     r"-(?:delete|depth|xdev|mount|print0?|m..depth|type|exec|execdir|[rRfv]+)|[fd;+]|\d+|\{\}|--"
@@ -94,8 +95,10 @@ def _written(command: Command) -> list[Word]:
     name, words = command.name, command.words[1:]
     if name in ("dd", "dcfldd", "dc3dd"):
         words = [Word(word.text[3:], word.shape[3:]) for word in words if word.text[:3] == "of="]
-    elif name in COPIERS:
+    elif name == "cp":
         words = words[-1:]
+    elif name == "ddrescue":
+        words = options.parse(words, "b c i o r s", anywhere=True).rest[1:2]
     elif name not in DISK_WRITERS or not re.search(DISK_WRITERS[name], command.text + " "):
         words = []
     return command.writes + words

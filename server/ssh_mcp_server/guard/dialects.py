@@ -24,7 +24,7 @@ ROUTER_FILTER = re.compile(
 )
 
 _VITAL = (
-    r"(?:[a-z]:|~|\$home|\$env:(?:userprofile|systemroot|windir|systemdrive|programfiles)|(?=[\\/])"
+    r"(?:[a-z]:|~|\$home|\$env:(?:userprofile|systemroot|windir|systemdrive|programfiles)|[\\/]"
     r"|[a-z]:[\\/](?:windows(?:[\\/]system32)?|program files(?: \(x86\))?|programdata"
     r"""|users(?:[\\/][^\\/\s'"]+)?))[\\/]?\*?"""
 )
@@ -36,20 +36,20 @@ POWERSHELL_DESTRUCTIVE = {
     "raw-disk": r"clear-disk\b",
 }
 POWERSHELL_INTERACTIVE = {
-    r"(?:read-host|get-credential|pause)(?:\s|$)": "Put the value in the command.",
-    r"(?:enter-pssession|etsn)\s": "Use `Invoke-Command -ComputerName HOST { COMMAND }`.",
-    r"(?:out-gridview|ogv)(?:\s|$)": "Use `Format-Table`.",
-    r"(?:notepad|vim?|nano)(?:\.exe)?(?:\s(?!\s*(?:--version|=))|$)": "Use `Get-Content` and `Set-Content`.",
-    r"(?:powershell|pwsh|cmd|python3?|node|diskpart)(?:\.exe)?$": "Give it a command or a script.",
+    "read-host|get-credential|pause": "Put the value in the command.",
+    "enter-pssession|etsn": "Use `Invoke-Command -ComputerName HOST { COMMAND }`.",
+    "out-gridview|ogv": "Use `Format-Table`.",
+    "notepad|vim?|nano": "Use `Get-Content` and `Set-Content`.",
 }
+NAME_END = r"(?:\.exe)?(?:$|\s+(?![\s=]|--version))"
+BARE_SHELL = re.compile(r"(?:powershell|pwsh|cmd|python3?|node|diskpart)(?:\.exe)?", re.I)
 
 
 def check_patterns(
     line: str, dialect: str, deny: tuple[str, ...], allow_lists: list[tuple[str, ...]]
 ) -> None:
+    policy.check_deny([line, *map(str.strip, PIECE.findall(line))], deny, re.IGNORECASE)
     flags = re.IGNORECASE if dialect == "powershell" else 0
-    pieces = [piece.strip() for piece in PIECE.findall(line)]
-    policy.check_deny([line, *pieces], deny, flags | re.IGNORECASE)
     for patterns in allow_lists:
         for command in _plain_commands(line, dialect):
             if not any(re.match(pattern, command, flags) for pattern in patterns):
@@ -74,13 +74,15 @@ def check_powershell(line: str, permit: tuple[str, ...], interactive: bool) -> N
     # A string may be a path, but never a separator.
     code = STRING.sub(lambda found: re.sub(r"[;|&{}\r\n]", " ", found[0]), line)
     for statement in re.split(r"[;{}\r\n]|&&", code):
-        for position, piece in enumerate(map(str.strip, statement.split("|"))):
+        pipeline = [piece.strip() for piece in re.sub(r"^\s*\$\w+\s*=", "", statement).split("|")]
+        if interactive and BARE_SHELL.fullmatch(pipeline[0]):
+            raise waits(pipeline[0], "Give it a command or a script.")
+        for piece in filter(None, pipeline):
             for rule, pattern in POWERSHELL_DESTRUCTIVE.items():
                 if rule not in permit and re.match(pattern, piece, re.IGNORECASE):
                     raise always_refused(rule, shown(piece))
-            for pattern, fix in POWERSHELL_INTERACTIVE.items():
-                fed = position > 0 and pattern.endswith("?$")
-                if interactive and not fed and re.match(pattern, piece, re.IGNORECASE):
+            for names, fix in POWERSHELL_INTERACTIVE.items():
+                if interactive and re.match(f"(?:{names}){NAME_END}", piece, re.IGNORECASE):
                     raise waits(piece, fix)
 
 

@@ -233,12 +233,15 @@ class Reader(WordReader):
         if self.arithmetic():
             return
         name = self.word() or UNKNOWN
-        assignment = Word(f"{name.text}=$()", f"{name.shape}=$()")
-        self.commands.append(Command([], self.scope, [assignment]))
         self._skip_lines()
+        items = []
         if self.take(IN):
-            while self.take(BLANKS) and self.word():
-                pass
+            while self.take(BLANKS) and (item := self.word()):
+                items.append(item)
+        known = items and all(item.fixed for item in items)
+        value = "{" + ",".join(item.shape for item in items) + "}" if known else UNKNOWN.text
+        assignment = Word(f"{name.text}={value}", f"{name.shape}={value}")
+        self.commands.append(Command([], self.scope, [assignment]))
 
     def _case(self) -> None:
         self.take(BLANKS)

@@ -9,13 +9,19 @@ from .terminal_programs import RULES, Rule
 
 HELP = {"--help", "--version", "-help", "-version"}
 HELP_ALONE = (["-h"], ["-v"], ["-V"], ["-?"], ["version"], ["help"])
-SETS_EDITOR = re.compile(r"\b(?:[A-Z]+_)?(?:EDITOR|VISUAL)=(?!(?:vim?|nano|emacs)\b)")
-OPENS_EDITOR = ("crontab", "visudo", "sudoedit", "systemctl", "kubectl", "oc", "virsh")
+# These ask no one if the line names a program to answer in the person's place.
+STAND_IN = re.compile(r"(?:EDITOR|VISUAL)=(?!(?:vim?|nano|emacs)\b)|FRONTEND=noninteractive")
+TAKES_STAND_IN = re.compile("crontab|visudo|sudoedit|systemctl|kubectl|oc|virsh|dpkg-reconfigure")
 
 
 def check(reading: Reading) -> None:
+    stand_in = STAND_IN.search(reading.scripts[0])
     for command in reading.commands:
-        if command.name not in reading.functions and (fix := _fix(command, reading)):
+        if command.name in reading.functions or (
+            stand_in and TAKES_STAND_IN.fullmatch(command.name)
+        ):
+            continue
+        if fix := _fix(command):
             typed = command
             while typed.runner:
                 typed = typed.runner
@@ -27,16 +33,14 @@ def waits(text: str, fix: str) -> Refused:
     return refusal("interactive", cause, fix)
 
 
-def _fix(command: Command, reading: Reading) -> str:
+def _fix(command: Command) -> str:
     name = command.name
     if name in programs.SHELLS:
         return _shell_fix(command)
-    if name in programs.CONTAINERS and (fix := _container_fix(command)):
+    if name in programs.DOCKERS and (fix := _container_fix(command)):
         return fix
     rules = RULES.get(name) or RULES.get(name.rstrip("0123456789."))
     if not rules or _asks_for_help(command):
-        return ""
-    if name in OPENS_EDITOR and SETS_EDITOR.search(reading.scripts[0]):
         return ""
     return next((rule.fix for rule in rules if _applies(rule, command)), "")
 
@@ -67,7 +71,7 @@ def _shell_fix(command: Command) -> str:
 
 def _container_fix(command: Command) -> str:
     verb, given = unfold.container_arguments(command)
-    if command.name in ("kubectl", "oc") or given.has("d detach help"):
+    if given.has("d detach help"):
         return ""
     if verb in ("exec", "run") and given.has("i interactive") and given.has("t tty"):
         return f"Drop -t and name a command: `{command.name} {verb} NAME COMMAND`."

@@ -24,7 +24,7 @@ def shown(text: str) -> str:
 class Word(NamedTuple):
     text: str  # without its quotes; a substitution is `$()`
     shape: str  # the same, with NUL for each special character that quoting disarmed
-    splits: bool = False  # holds an unquoted expansion, so it may become several words
+    splits: bool = False  # an unquoted expansion, or a $'...', which sh reads differently
 
     @classmethod
     def literal(cls, text: str) -> "Word":

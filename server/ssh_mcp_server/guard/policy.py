@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from ..errors import Refused
 from .model import Command, Reading, Word, refusal, shown
+from .words import VARIABLE
 
 # Stands for a value that is not known yet: only a pattern that accepts any ending matches it.
 ANYTHING = "_ \0" + string.printable
@@ -18,11 +19,12 @@ HARMLESS_ENVIRONMENT = re.compile(
 # Builtins that can set a variable, redefine a command or evaluate an argument. Each is
 # understood only if every argument has the form given here.
 BUILTINS = {
-    "read": rf"-r|{SHELL_VARIABLE.pattern}",
+    "read": rf"-r|_|{SHELL_VARIABLE.pattern}",
     "set": r"[-+][eufx]*o?|pipefail|errexit|nounset",
     "wait": r"%?\d+|\$!",
     "jobs": r"-[lprs]+",
 }
+PRINTF_ASSIGNS = re.compile(r"^-v|%[^a-zA-Z%]*[hjlLtz]*n")
 OPAQUE_BUILTINS = re.compile(
     "alias|bind|compgen|complete|declare|enable|fc|getopts|hash|history|let|local|mapfile"
     "|readarray|readonly|shopt|typeset|unset"
@@ -110,26 +112,29 @@ def _doubt(command: Command) -> str:
     program, *words = command.words
     if not program.fixed or re.search(r"\s|/\.\./", program.text):
         return f"the program name {shown(program.text)}"
-    name = program.text
+    if _evaluates(program.text, words):
+        return f"{shown(command.text)}, which can set variables or evaluate text"
+    return ""
+
+
+def _evaluates(name: str, words: list[Word]) -> bool:
     if name in BUILTINS:
-        unsafe = not all(re.fullmatch(BUILTINS[name], word.text) for word in words)
-    elif OPAQUE_BUILTINS.fullmatch(name):
-        unsafe = bool(words)
-    elif name == "printf":
-        unsafe = any(word.text.startswith("-v") or _may_be_option(word) for word in words[:1])
-    elif name in ("test", "["):  # `-v NAME` evaluates NAME's subscript
-        pairs = itertools.pairwise(words)
-        unsafe = any(word.splits or "{" in word.shape or _is_glob(word) for word in words) or any(
+        return not all(re.fullmatch(BUILTINS[name], word.text) for word in words)
+    if name == "printf" and words:  # -v and %n assign
+        form, *values = words[1:] if words[0].text == "--" and words[1:] else words
+        if form.fixed:
+            return bool(PRINTF_ASSIGNS.search(form.text))
+        return bool(values) or _may_be_option(form) or _may_multiply(form)
+    if name in ("test", "["):  # `-v NAME` evaluates NAME's subscript
+        return any(map(_may_multiply, words)) or any(
             (left.text == "-v" or _may_be_option(left)) and (right.computed or "[" in right.text)
-            for left, right in pairs
+            for left, right in itertools.pairwise(words)
         )
-    else:
-        return ""
-    return f"{shown(command.text)}, which can set variables or evaluate text" if unsafe else ""
+    return bool(words and OPAQUE_BUILTINS.fullmatch(name))
 
 
-def _is_glob(word: Word) -> bool:
-    return not word.fixed and not word.computed
+def _may_multiply(word: Word) -> bool:
+    return word.splits or bool(re.search(r"[*?{\[]", VARIABLE.sub("", word.shape)))
 
 
 def _may_be_option(word: Word) -> bool:

@@ -72,7 +72,8 @@ PLAIN_SHELLS = ("bash", "sh", "dash", "ash")
 SHELLS = (*PLAIN_SHELLS, "rbash", "zsh", "ksh", "mksh", "fish", "csh", "tcsh")
 
 SSH = "B b c D E e F I i J L l m O o P p Q R S W w"
-CONTAINERS = ("docker", "podman", "nerdctl", "docker-compose", "kubectl", "oc")
+DOCKERS = ("docker", "podman", "nerdctl", "docker-compose")
+CONTAINERS = (*DOCKERS, "kubectl", "oc", "lxc", "incus")
 CONTAINER = (
     "H host context config f file p publish project-name profile env-file e env u user w workdir"
     " v volume mount name network net entrypoint platform restart h hostname l label m memory"

@@ -37,7 +37,7 @@ _TABLE: dict[str, Rule | list[Rule]] = {
     "less more most pager zless zmore bzless xzless": Rule(
         "Leave it out, or use `cat`, `head -n 100` or `tail -n 100`."
     ),
-    "visudo": Rule("Write a file in /etc/sudoers.d, then use `visudo -c`.", r"-\w*c\w*|--check"),
+    "visudo": Rule("Write a file in /etc/sudoers.d, then use `visudo -c`.", r"-\w*c.*|--check"),
     "vipw vigr": Rule("Use `usermod` or `groupmod`."),
     "crontab": Rule(
         "Use `crontab -l`, and `crontab -` with stdin.", when=r"(?:\S+ ){0,2}-[a-z]?e[a-z]? "
@@ -62,17 +62,19 @@ _TABLE: dict[str, Rule | list[Rule]] = {
     "mc ranger nnn vifm": Rule("Use `ls -la` or `find`.", operands=2),
     "tig lazygit gitui": Rule("Use `git log`, `git status` or `git diff`."),
     "k9s lazydocker ctop": Rule("Use `kubectl get pods` or `docker stats --no-stream`."),
+    "raspi-config": Rule("Use `raspi-config nonint`.", operands=1),
+    "dpkg-reconfigure": Rule("Add `-f noninteractive`.", r"-f.*|--frontend.*", piped=True),
     "nmtui": Rule("Use `nmcli`."),
     "alsamixer": Rule("Use `amixer`."),
     "cfdisk cgdisk": Rule("Use `lsblk` or `fdisk -l`."),
     "lynx w3m links elinks": Rule("Add `-dump`, or use `curl`.", r"--?(?:dump.*|source|head)"),
     "tmux": Rule(
         "Use `tmux new -d`, `tmux send-keys` and `tmux capture-pane -p`.",
-        r"-[A-Za-z]*d[A-Za-z]*",
+        r"-[A-Za-z]*d.*",
         r"(?:-[LSf] \S+ |-[2u] )*(?:$|(?:a|at|attach|attach-session|new|new-session) )",
     ),
     "screen": Rule(
-        "Use `screen -dmS NAME COMMAND` or `screen -ls`.", r"-\w*[mXQ]\w*|-ls|-list|-wipe|-[dD]"
+        "Use `screen -dmS NAME COMMAND` or `screen -ls`.", r"-\w*[mXQ].*|-ls|-list|-wipe|-[dD]"
     ),
     "minicom picocom": Rule("Use `stty -F DEVICE`, then read or write the device.", piped=True),
     # Prompts
@@ -91,12 +93,17 @@ _TABLE: dict[str, Rule | list[Rule]] = {
     "rpcclient": _repl("rpcclient HOST -c enumdomusers", r"-N?c.*|--command.*"),
     "msfconsole": _repl('msfconsole -q -x "COMMANDS; exit"', r"-q?[xr].*|--(?:exec|resource).*"),
     "evil-winrm": _repl("netexec winrm HOST -x COMMAND"),
-    "fdisk gdisk": _repl("fdisk -l", r"-[a-z]*[lxs][a-z]*|--list.*"),
+    "impacket-psexec impacket-wmiexec": _repl("impacket-wmiexec TARGET COMMAND", "", 2),
+    "fdisk gdisk": _repl("fdisk -l", r"-[a-z]*[lxs].*|--list.*"),
     "parted": _repl("parted -s DEVICE print", r"-[a-z]*[ls]|--list|--script", 2),
     "mysql_secure_installation": _repl("mysql -e SQL", r"--use-default|-D"),
     "nslookup": _repl("nslookup NAME", operands=1),
     # Interpreters
-    "python pypy ipython bpython": _repl("python3 -c CODE", r"-[a-zA-Z]*[cmV].*", 1, "W X"),
+    "python pypy ipython bpython": [
+        _repl("python3 -c CODE", r"-[a-zA-Z]*[cmV].*", 1, "W X"),
+        _verb(r"\S*manage\.py shell", "Add `-c CODE`.", r"-c.*|--command.*", piped=True),
+    ],
+    "uv poetry pipenv": _verb(r"run i?python3?(?= $)", "Add `-c CODE`.", piped=True),
     "node nodejs": _repl("node -e CODE", r"-[ep]+|--(?:eval|print|test|run|v8-options).*", 1),
     "deno": _repl("deno eval CODE", operands=1),
     "irb pry": _repl("ruby -e CODE", operands=1, valued="r"),
@@ -107,6 +114,7 @@ _TABLE: dict[str, Rule | list[Rule]] = {
     "pwsh": _repl("pwsh -Command CODE", operands=1),
     "bc": _repl("echo 1+1 | bc", r"-e.*", 1),
     "gdb lldb": _repl("gdb -batch -ex bt PROGRAM", r"--?(?:batch.*|ex|eval.*|command.*)|-[xbo]"),
+    "r2 radare2": _repl("r2 -q -c COMMANDS FILE", r"-[a-zA-Z]*q.*"),
     # Database clients
     "mysql mariadb mycli": _repl("mysql -e SQL", r"-[ABENXHfnrstv]*e.*|--(?:exec|print).*"),
     "psql pgcli": _repl("psql -c SQL", r"-[AtqXxaeEwHn1]*[cfl].*|--(?:command|file|list).*"),
@@ -118,14 +126,15 @@ _TABLE: dict[str, Rule | list[Rule]] = {
         "h p a n u s user pass",
     ),
     "mongo mongosh": _repl("mongosh --eval CODE", r"--(?:eval|file).*|-f|.*\.js"),
-    "sqlcmd": _repl("sqlcmd -Q SQL", r"-[QqiL?].*", 0),
+    "sqlcmd": _repl("sqlcmd -Q SQL", r"-[QqiL?].*"),
     "sqlplus": _repl("sqlplus -S LOGIN @FILE", r"@.*"),
     "cqlsh": _repl("cqlsh -e CQL", r"-[ef].*|--(?:execute|file).*"),
     "clickhouse-client": _repl("clickhouse-client -q SQL", r"-q.*|--quer.*"),
     # Verbs of programs that are otherwise fine
     "git": [
         _verb(
-            r"(?:add|checkout|reset|restore|commit|stash(?: push)?) (?:-p|--patch)|add -i",
+            r"(?:add|checkout|reset|restore|commit|stash(?: push)?) (?:-p|--patch|--interactive)"
+            "|add -i",
             "Name the files, or use `git apply --cached` with a patch as stdin.",
             piped=True,
         ),

@@ -16,7 +16,7 @@ def read(line: str, stdin: bytes | None = None, sudo: bool = False) -> Reading:
     commands = grammar.read(line, reading, Scope())
     if sudo:
         reading.scripts.append("sudo " + line)
-    # One character past the limit is enough to refuse it, should a shell read it.
+    # No shell may read more than MAX_READ characters, so the rest need not be decoded.
     supplied = stdin and Input(stdin[: 4 * MAX_READ + 4].decode(errors="replace"))
     for command in commands:
         command.input = command.input or supplied or None
@@ -46,7 +46,7 @@ def _command(outer: Command, words: list[Word], reading: Reading, start: str = "
 
 
 def _script(words: list[Word], reading: Reading, scope: Scope) -> list[Command]:
-    if not all(word.fixed for word in words):
+    if not all(word.fixed and not word.splits for word in words):
         reading.unsure("a script that is put together as the command runs")
     return grammar.read(" ".join(word.text for word in words), reading, scope)
 
@@ -125,9 +125,11 @@ def _may_match(pattern: str, names: tuple[str, ...]) -> bool:
 
 def _shell(command: Command, reading: Reading) -> list[Command]:
     flags, words = shell_arguments(command)
-    if command.name not in programs.PLAIN_SHELLS or re.search("[^celuvxnfs]", flags):
+    if flags == "?" and not words:
+        return []
+    if command.name not in programs.PLAIN_SHELLS or re.search("[^celuvxnf]", flags):
         reading.unsure(f"{command.name} with those options or its own syntax")
-    if "n" in flags or "?" in flags:
+    if "n" in flags:
         return []
     if "c" in flags:
         return _script(words[:1], reading, Scope(command.scope))
@@ -201,7 +203,7 @@ def _ssh(command: Command, reading: Reading) -> list[Command]:
 def _container(command: Command, reading: Reading) -> list[Command]:
     verb, given = container_arguments(command)
     words = given.rest[1:]
-    if command.name in ("kubectl", "oc"):
+    if command.name not in programs.DOCKERS:  # options may follow the container
         words = options.parse(words, programs.CONTAINER).rest
     if verb != "exec":
         return []
@@ -222,12 +224,11 @@ def _elsewhere(commands: list[Command]) -> list[Command]:
     return commands
 
 
-def _eval(command: Command, reading: Reading) -> list[Command]:
-    return _script(options.parse(command.words[1:]).rest, reading, command.scope)
-
-
-def _trap(command: Command, reading: Reading) -> list[Command]:
-    return _script(options.parse(command.words[1:]).rest[:1], reading, Scope(start=UNKNOWN.text))
+def _evaluate(command: Command, reading: Reading) -> list[Command]:
+    words = command.words[2:] if command.args[:1] == ["--"] else command.words[1:]
+    if command.name == "trap":
+        return _script(words[:1], reading, Scope(start=UNKNOWN.text))
+    return _script(words, reading, command.scope)
 
 
 RUNNERS: dict[str, Callable[[Command, Reading], list[Command]]] = {
@@ -235,8 +236,7 @@ RUNNERS: dict[str, Callable[[Command, Reading], list[Command]]] = {
     **dict.fromkeys(programs.SHELLS, _shell),
     **dict.fromkeys(programs.CONTAINERS, _container),
     **dict.fromkeys(("source", "."), lambda c, reading: _source(c, reading, c.words[1:])),
-    "eval": _eval,
-    "trap": _trap,
+    **dict.fromkeys(("eval", "trap"), _evaluate),
     "find": _find,
     "ssh": _ssh,
 }

@@ -4,6 +4,7 @@ from ..errors import Refused
 from ..settings import Settings
 from . import destructive, dialects, policy, unfold
 from . import interactive as interactive_rule
+from .model import UNKNOWN, Reading
 
 
 def check(
@@ -41,6 +42,7 @@ def _check_other(
     lines = [command]
     if stdin and dialects.runs_its_input(command, dialect):
         lines.append(stdin.decode(errors="replace"))
+        Reading().spend(len(lines[-1]))
     for line in lines:
         dialects.check_patterns(line, dialect, settings.deny, settings.allow_lists)
         if dialect == "powershell":
@@ -50,4 +52,4 @@ def _check_other(
             reading = unfold.read(command)
         except Refused:  # a router's configuration can look endlessly nested
             return
-        destructive.check(reading, "$unknown", settings.permit)
+        destructive.check(reading, UNKNOWN.text, settings.permit)

@@ -10,7 +10,7 @@ UNQUOTED = re.compile(r"""[^ \t\n;&|()<>'"\\$`]+""")
 QUOTED = re.compile(r'[^"\\$`]+')
 BACKTICKS = re.compile(r"`([^`\\]*(?:\\.[^`\\]*)*)(`?)", re.S)
 C_STRING = re.compile(r"\$'([^'\\]*(?:\\.[^'\\]*)*)('?)", re.S)
-C_ESCAPE = re.compile(r"\\(?:[0-7]{1,3}|x[0-9a-fA-F]{1,2}|u[0-9a-fA-F]{4}|[abfnrtv\\'\"])")
+C_ESCAPE = re.compile(r"\\(?:[0-3]?[0-7]{1,2}|x[0-9a-fA-F]{1,2}|u[0-9a-fA-F]{4}|[abfnrtv\\'\"])")
 # The forms that neither assign nor evaluate: `${a[i]}`, `${a:i}`, `${!a}` and `${a@P}` run code.
 VARIABLE = re.compile(
     r"""\$(?:[A-Za-z_]\w*|[\d@*#?$!-]
@@ -61,8 +61,11 @@ class WordReader(abc.ABC):
         char = self.peek()
         if char in " \t\n;&|)":
             return None
+        if self.skip('$"'):
+            self.reading.unsure('a $"..." string')
+            return self.quoted('"')
         if char in "$`":
-            return self._c_string() or (self._part("") if self._locale() else self._expansion())
+            return self._c_string() or self._expansion()
         if self.skip("\\"):
             return self._escaped()
         if self.skip('"'):
@@ -83,9 +86,6 @@ class WordReader(abc.ABC):
             return UNKNOWN
         return None
 
-    def _locale(self) -> bool:
-        return self.source.startswith('$"', self.at) and self.skip("$")
-
     def _escaped(self) -> Word:
         char = self.peek()
         self.at += len(char)
@@ -98,7 +98,7 @@ class WordReader(abc.ABC):
         if not found[2] or "\\" in re.sub(r"\\[nrt]", "", found[1]):
             self.reading.unsure("a $'...' string with escapes other than \\n, \\r and \\t")
         text = C_ESCAPE.sub(lambda escape: escape[0].encode().decode("unicode_escape"), found[1])
-        return Word.literal(text.partition("\0")[0])
+        return Word.literal(text.partition("\0")[0])._replace(splits=True)
 
     def quoted(self, end: str) -> Word:
         """The inside of double quotes or, with no `end`, of a here-document."""
@@ -121,7 +121,7 @@ class WordReader(abc.ABC):
 
     def _expansion(self) -> Word:
         if found := self.take(VARIABLE):
-            return Word(found[0], found[0], splits=True)
+            return Word(found[0], found[0], splits=found[0] not in ("$?", "$#", "$$"))
         if found := self.take(BACKTICKS):
             if "\\" in found[1] or not found[2]:
                 self.reading.unsure("backticks that are unclosed or hold a backslash")
