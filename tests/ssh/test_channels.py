@@ -6,6 +6,7 @@ import pytest
 
 from ssh_mcp_server.errors import ChannelRefused, LinkLost
 from ssh_mcp_server.ssh import engine
+from support.hosts import wait_until
 
 pytestmark = pytest.mark.anyio
 
@@ -97,3 +98,13 @@ async def test_rekeying_under_load(connect, run, new_sshd, monkeypatch, asker):
             assert result.err.split()[0].decode() == hashlib.md5(data).hexdigest()
     assert server.log.read_text().count("Accepted publickey") == 1
     assert server.log.read_text().count("SSH2_MSG_NEWKEYS received") > 4
+
+
+async def test_input_follows_the_exec_request_without_a_reply(connect, sshd, new_relay, user):
+    relay = new_relay(sshd)
+    channel = await (await connect(relay).session()).open_channel()
+    relay.silence(["down"])
+    channel.start("head -n 1 > ahead.part; mv ahead.part ahead", ignore, ignore)
+    await channel.send(b"line\n")
+    wait_until((user.home / "ahead").exists)
+    assert (user.home / "ahead").read_text() == "line\n"

@@ -30,9 +30,10 @@ def test_includes_matches_and_comments(either_way, home):
     assert config.resolve("kali", "none").host == "kali"
 
 
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_config_as_windows_saves_it(either_way, home, encoding):
-    (home / "config").write_bytes("Host kali\r\n  HostName 10.0.0.5\r\n".encode(encoding))
+def test_a_config_as_editors_save_it(either_way, home, encoding, newline):
+    (home / "config").write_text("Host kali\n  HostName 10.0.0.5\n", encoding, newline=newline)
     assert config.resolve("kali", "~/config").host == "10.0.0.5"
 
 

@@ -103,3 +103,13 @@ def test_setup_without_a_terminal(build, sshd, account):
     done = bundle.verb("setup", "--host", host, env={"MCP_BOX_PASSWORD": account.password})
     assert done.returncode == 0 and "Installed the key" in done.stdout
     assert bundle.verb("run", "id -un").stdout == f"{account.name}\n"
+
+
+async def test_the_form_trades_a_password_with_no_ssh_program(build, sshd, account):
+    bundle = build("--host", address(account, sshd))
+    form = {"PATH": "", "MCP_BOX_PASSWORD": account.password, "MCP_BOX_INSTALL_KEY": "true"}
+    async with bundle.serve(env=form) as served:
+        first, second = [(await served.call(command="id -un")).content[0].text for _ in range(2)]
+    assert "SHA256:" in first and "Installed the key" in first
+    assert second.split() == [account.name, "[exit", "0]"]
+    assert bundle.verb("run", "id -un").stdout == f"{account.name}\n"

@@ -29,9 +29,10 @@ def read_text(path: Path, limit: int = MAX_FILE) -> str:
 
 
 def is_plain(path: Path) -> bool:
-    """False for a file with a byte order mark or in UTF-16, which ssh cannot read."""
+    """False for a file that ssh misreads: with a byte order mark, in UTF-16 or with CR alone."""
     with contextlib.suppress(OSError), open(path, "rb") as file:
-        return json.detect_encoding(file.read(4)) == "utf-8"
+        start = file.read(4096)
+        return json.detect_encoding(start) == "utf-8" and not re.search(rb"\r[^\r\n]", start)
     return True
 
 

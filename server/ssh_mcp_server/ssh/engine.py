@@ -163,7 +163,7 @@ class Engine(Transport):  # type: ignore[misc]
             self._enforce_strict_kex(kind)
         elif kind == common.MSG_DISCONNECT:
             self._deliver(kind, message)
-        elif self._expected_packet or kind in KEX_MESSAGES:
+        elif kind in KEX_MESSAGES or not self.initial_kex_done:  # some hosts talk through a rekey
             if kind not in (self._expected_packet or (common.MSG_KEXINIT,)):
                 raise SSHException(f"message {kind} came out of turn")
             self._expected_packet = ()

@@ -54,31 +54,34 @@ def _ask_for_the_account(bundle: Bundle, flags: layers.Raw) -> Settings:
 
 def _log_in(settings: Settings) -> None:
     """The first try has no typed password, so the fingerprint is shown before one is asked for."""
-    shown: set[str] = set()
+    shown: dict[str, str] = {}
 
     def show(step: str, detail: str) -> None:
         if step not in shown:
-            shown.add(step)
+            shown[step] = detail
             print(f"{step}: {detail}", flush=True)
 
     for tries_left in range(PASSWORD_TRIES if sys.stdin.isatty() else 0, -1, -1):
+        dial = Dial(settings, show)
         try:
-            print(asyncio.run(_trade(settings, Dial(settings, show))))
+            print(asyncio.run(_trade(settings, dial)))
             return
         except Denied as denied:
             if not (denied.takes_password and tries_left):
                 raise
             if settings.password:
                 print("That password was rejected.")
-            password = getpass.getpass(f"Password for {settings.host} (used once, not stored): ")
-            settings = replace(settings, password=password)
+        finally:
+            for notice in dial.notices:  # those of jump hosts, which have no step of their own
+                if shown.get("host key", "\n") not in notice:
+                    print(notice)
+        password = getpass.getpass(f"Password for {settings.host} (used once, not stored): ")
+        settings = replace(settings, password=password)
 
 
 async def _trade(settings: Settings, dial: Dial) -> str:
     session, target, credentials = await dial.run()
     with contextlib.closing(session):
-        for notice in dial.notices:
-            print(notice)
         if not credentials.used_password:
             return "The login needs no password, so there is no key to install."
         if credentials.accepted:
