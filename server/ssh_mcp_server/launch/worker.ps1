@@ -1,0 +1,92 @@
+# Waits for one command, runs it and ends. For Windows PowerShell 5.1 as well as PowerShell 7.
+# This text is one argument of a command line, so it holds no double quote. The command shares
+# its scope, hence the prefix on every name.
+
+$ProgressPreference = 'SilentlyContinue'
+$OutputEncoding = [Text.UTF8Encoding]::new($false)
+[Console]::InputEncoding = [Console]::OutputEncoding = $OutputEncoding
+if ($PSStyle) { $PSStyle.OutputRendering = 'PlainText' }
+$env:GIT_TERMINAL_PROMPT = '0'
+$env:GIT_EDITOR = 'true'
+$mcp = @{ Table = $null; Shape = $null; Status = 0 }
+
+# Windows PowerShell pads each row to the full width.
+function Write-McpRows($rows) {
+    foreach ($row in $rows) { [Console]::Out.Write($row.TrimEnd() + [char]10) }
+}
+
+function Close-McpTable {
+    $table, $mcp.Table = $mcp.Table, $null
+    if ($table) { Write-McpRows $table.End() }
+}
+
+# Objects with other properties get a new table; in the old one they would be blank rows.
+filter Out-Mcp {
+    if ($_ -is [string]) {
+        if ($mcp.Table) { Close-McpTable }
+        [Console]::Out.Write($_ + [char]10)
+    } elseif ($null -ne $_) {
+        $shape = ''
+        if ($_ -is [Management.Automation.PSCustomObject]) {
+            foreach ($property in $_.PSObject.Properties) { $shape += $property.Name + ',' }
+        }
+        if ($shape -ne $mcp.Shape) { Close-McpTable }
+        if (-not $mcp.Table) {
+            $mcp.Shape = $shape
+            $mcp.Table = { Out-String -Stream -Width 4096 }.GetSteppablePipeline()
+            $mcp.Table.Begin($true)
+        }
+        Write-McpRows $mcp.Table.Process($_)
+    }
+}
+
+# Windows PowerShell counts a program's redirected stderr as a failure.
+function Set-McpStatus($succeeded) {
+    $code = $ExecutionContext.SessionState.PSVariable.GetValue('global:LASTEXITCODE')
+    if ($succeeded) { return }
+    if ($code) { $mcp.Status = $code; return }
+    $last = $Error | Select-Object -First 1 | Where-Object FullyQualifiedErrorId -Like NativeCommandError*
+    $mcp.Status = [int](-not $last)
+}
+
+function Read-McpLines { while ($null -ne ($line = [Console]::In.ReadLine())) { $line } }
+
+# Unbuffered, since all that follows the request is the command's own input.
+function Read-McpRequest {
+    $reader = [IO.BinaryReader]::new([Console]::OpenStandardInput())
+    try {
+        # .NET Framework may send a byte order mark first.
+        while ($reader.ReadByte() -ne 10) {}
+        $size = $reader.ReadInt32()
+        $bytes = $reader.ReadBytes($size)
+    } catch { exit 1 }
+    if ($bytes.Length -ne $size) { exit 1 }
+    $id, $mcp.Text, $folders = $OutputEncoding.GetString($bytes).Split([char]0)
+    $word = 'inside'
+    try {
+        foreach ($folder in $folders) { Set-Location -LiteralPath $folder -ErrorAction Stop }
+        if ($PWD.Provider.Name -eq 'FileSystem') { [Environment]::CurrentDirectory = $PWD.ProviderPath }
+    } catch { $word = 'no-cwd' }
+    [Console]::Out.Write([string][char]30 + $id + ' ' + $word + [char]10)
+    if ($word -ne 'inside') { exit 1 }
+}
+
+# Shows a table that exit or throw cut short. A try block would change how the command's
+# errors behave.
+$null = Register-EngineEvent PowerShell.Exiting -SupportEvent -Action { Close-McpTable }
+# Loads the formatter while nobody is waiting.
+$null = [pscustomobject]@{ a = 1 } | Out-String
+
+Read-McpRequest
+try { $mcp.Block = [scriptblock]::Create($mcp.Text) } catch {
+    [Console]::Error.WriteLine($_.Exception.GetBaseException().Message)
+    exit 1
+}
+if ($mcp.Block.Ast.EndBlock.Unnamed) {
+    $mcp.Block = [scriptblock]::Create($mcp.Text + [char]10 + [char]10 + 'Set-McpStatus $?')
+}
+$mcp.TakesLines = $mcp.Block.Ast.ProcessBlock -or
+    $mcp.Block.Ast.Find({ $args[0].VariablePath.UserPath -eq 'input' }, $false)
+if ($mcp.TakesLines) { Read-McpLines | . $mcp.Block | Out-Mcp } else { . $mcp.Block | Out-Mcp }
+Close-McpTable
+exit $mcp.Status
