@@ -22,6 +22,7 @@ ROOT_OR_HOME = re.compile(
 )
 EVERYTHING = re.compile(r"\*+|\.\*|\.\[[!^]\.\]\*|\.\?\?\*")
 VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(:?[?-][^}]*)?\})")
+ALWAYS_SET = re.compile(r"PWD|HOSTNAME|E?UID|RANDOM|\d+")
 MKFS = re.compile(r"mkfs(?:\..+)?|mke2fs|mkdosfs|mkntfs|mkexfatfs|newfs(?:_.+)?")
 DISK = re.compile(
     r"/dev/(?:(?:[shv]|xv)d[a-z*?\[$]|nvme|mmcblk|md[\d/]|dm-|r?disk|mapper/|root$|a?da\d|nbd\d"
@@ -120,7 +121,7 @@ class Paths:
 
     def __init__(self, reading: Reading, cwd: str | None) -> None:
         self.reading = reading
-        self.values = {"HOME": HOME, "USER": "~", "LOGNAME": "~"}
+        self.values = {"HOME": HOME, "USER": "~", "LOGNAME": "~", "SUDO_USER": "~"}
         self.folders: dict[Scope | None, str] = {None: _absolute(cwd or "~", HOME)}
         self.mentions: Counter[str] | None = None
 
@@ -143,7 +144,7 @@ class Paths:
     def unset(self, found: re.Match[str]) -> str:
         """A variable that is likely empty: calls share no state, so an earlier value is gone."""
         name = found[1] or found[2]
-        if found[3] or name in self.values or name == "PWD" or name.isdigit():
+        if found[3] or name in self.values or ALWAYS_SET.fullmatch(name):
             return ""
         if self.mentions is None:
             text = "\n".join(self.reading.scripts)

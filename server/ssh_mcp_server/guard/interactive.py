@@ -21,7 +21,7 @@ def check(reading: Reading) -> None:
             stand_in and TAKES_STAND_IN.fullmatch(command.name)
         ):
             continue
-        if fix := _fix(command):
+        if not command.is_script and (fix := _fix(command)):
             typed = command
             while typed.runner:
                 typed = typed.runner

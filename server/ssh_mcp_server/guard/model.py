@@ -81,6 +81,7 @@ class Command:
     forks: bool = False  # followed by `|` or `&`
     runner: "Command | None" = None  # the sudo, xargs... whose last words these are
     position: int = 0  # where they start among its words
+    is_script: bool = False  # a file that a shell reads, whatever program shares its name
     remote: bool = False  # runs in a container or on a further host
 
     @property

@@ -28,7 +28,7 @@ def read(line: str, stdin: bytes | None = None, sudo: bool = False) -> Reading:
 
 def _add(command: Command, reading: Reading) -> None:
     reading.commands.append(command)
-    if not (inner_commands := RUNNERS.get(command.name)):
+    if command.is_script or not (inner_commands := RUNNERS.get(command.name)):
         return
     doubt = reading.doubt
     with reading.nested():
@@ -168,6 +168,7 @@ def _source(command: Command, reading: Reading, words: list[Word]) -> list[Comma
         path = Word(here + words[0].text, here + words[0].shape)
         script = _command(command, [path, *words[1:]], reading)
         script.runner, script.position = command, len(command.words) - len(words)
+        script.is_script = True
         return [script]
     # Even a script that we can see is not sure: its commands may eat part of it as their input.
     reading.unsure("a shell that reads its commands from its input")
