@@ -282,3 +282,8 @@ def test_any_damage_to_json_is_explained(hosts, source):
         except BadInput:
             outcomes.add(False)
     assert outcomes == {True, False}
+
+
+def test_empty_text_leaves_a_default_in_force(hosts, source):
+    text = "[defaults]\nwrapper='srt'\ndeny=['x']\n[hosts.a]\nwrapper=''\ndeny=[]"
+    assert hosts(source(text)) == {"a": {"wrapper": "srt"}}

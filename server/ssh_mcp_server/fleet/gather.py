@@ -93,8 +93,8 @@ def _take(
     name = names.simplified(entry.name)
     if name in found.hosts:
         raise BadInput(f"{found.hosts[name]['source']} already gives a {name}.", "Rename one.")
-    # A host's own key replaces a default, even if it is an empty list.
-    shared = {key: value for key, value in inventory.defaults.items() if given.get(key) is None}
+    # A host's empty list clears a default, while empty text is merely unset.
+    shared = {k: v for k, v in inventory.defaults.items() if given.get(k) != []}
     own = limits.over(
         _checked(shared, inventory.spelling, source), _checked(given, entry.spelling, source)
     )
