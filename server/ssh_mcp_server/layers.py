@@ -85,7 +85,7 @@ def _keep_built_in_limits(chosen: dict[str, Any], built: Mapping[str, Any]) -> N
             chosen[f"built_in_{key}"] = built[key]
     offered = built.get("tools", Settings.tools)
     if built.keys() & {"tools", "allow"} and (
-        added := [t for t in chosen["tools"] if t not in offered]
+        added := [t for t in chosen.get("tools", ()) if t not in offered]
     ):
         raise BadInput(
             f"This bundle was built with the tools {', '.join(offered)}.",

@@ -13,9 +13,9 @@ from .audit import Audit
 from .errors import BadInput, NotStarted, Refused
 from .launch.execution import Execution, Request, Shell
 from .launch.host import Host
-from .launch.shells import choose_dialect, make_shell
 from .result import Result
 from .settings import Settings, variable
+from .shells import choose_dialect, make_shell
 
 MAX_COMMAND = 120_000
 MAX_STDIN = 16 << 20
@@ -72,11 +72,11 @@ class Runner:
 
     def judge(self, request: Request, interactive: bool = True) -> None:
         """Raises unless the request may run. Never connects."""
-        from .guard import verdict  # its parser takes 50 ms to load
+        from .guard import verdict  # not needed before the handshake
 
         _check_form(request)
         if request.sudo:
-            self._check_sudo()
+            self.check_sudo()
         verdict.check(
             request.command,
             self.settings,
@@ -150,8 +150,7 @@ class Runner:
 
     async def list_jobs(self) -> str:
         with self.audit.call("job", "list"):
-            async with asyncio.timeout(STARTS_WITHIN):
-                rows = {row[0]: row for row in await (await self.shell()).list_jobs()}
+            rows = {row[0]: row for row in await (await self.shell()).list_jobs()}
             for job in self._jobs.values():
                 if not job.ended:
                     rows.setdefault(job.id, (job.id, "running", ""))
@@ -177,7 +176,7 @@ class Runner:
                 "It may be overloaded or out of channels; check its state before trying again.",
             ) from None
 
-    def _check_sudo(self) -> None:
+    def check_sudo(self) -> None:
         if self.wrapper.srt:
             raise Refused("sudo", "Refused by rule sudo: root would be outside the srt sandbox.")
         if self.wrapper.takes_one_word or self.dialect != "posix":

@@ -47,7 +47,7 @@ def path(raw: object) -> str:
     value = text(raw)
     if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
         value = value[1:-1]
-    if "\n" in value:
+    if "\n" in value or "PRIVATE KEY" in value:
         raise ValueError("must be a path on one line; a key's own text goes in a variable")
     return value
 

@@ -18,6 +18,10 @@ def login_flags(account, server):
     return ["--host", f"{account.name}@127.0.0.1:{server.port}", "--key", str(account.key)]
 
 
+def job_id(text):
+    return re.search(r'job: "(\w+)"', text.splitlines()[-1])[1]
+
+
 class Built:
     """A built .pyz with a home folder of its own. Bundles share `cache`, as on one machine."""
 

@@ -46,6 +46,11 @@ open_job() {
 
 list_jobs() {
     cd "$mcp_dir" && for job in $(ls -t | grep -v '[.]' | head -n 100); do
-        [ -e "$job/about" ] && (cd "$job" && mark job "$job" && report_state && mark title "$title")
+        [ -e "$job/about" ] && (
+            cd "$job" || exit
+            mark job "$job"
+            report_state
+            mark title "$title"
+        )
     done
 }

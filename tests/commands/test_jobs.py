@@ -1,0 +1,105 @@
+"""Slow and background commands."""
+
+import asyncio
+import re
+import stat
+
+import pytest
+from support.bundles import job_id, login_flags
+from support.hosts import wait_until
+
+pytestmark = pytest.mark.anyio
+
+
+async def test_a_slow_command_is_handed_back_and_no_output_is_lost_or_repeated(bundle_for):
+    counting = "for n in $(seq 400); do echo é$n; echo $n >&2; sleep 0.005; done; exit 4"
+    async with bundle_for("--answer-within", 0.4, "--result", "json").serve() as box:
+        parts = [(await box.call(command=counting)).structured_content]
+        job = parts[0]["job"]
+        assert f'call box with job: "{job}"' in parts[0]["notes"][-1]
+        while "job" in parts[-1]:
+            assert parts[-1]["exit_code"] is None
+            parts.append((await box.call(job=job)).structured_content)
+    assert len(parts) > 2 and parts[-1]["exit_code"] == 4
+    assert "".join(part["stdout"] for part in parts).split() == [f"é{n}" for n in range(1, 401)]
+    assert "".join(part["stderr"] for part in parts).split() == [f"{n}" for n in range(1, 401)]
+
+
+@pytest.mark.parametrize("background", [False, True])
+async def test_stop_and_timeout_kill_a_job(bundle_for, account, background):
+    async with bundle_for("--answer-within", 0.3).serve() as box:
+        job = job_id(await box.text("sleep 9001 & sleep 9002", background=background))
+        assert await box.text(job=job, stop=True) == "[stopped]"
+        assert not account.processes("sleep 900")
+        job = job_id(await box.text("sleep 9003", background=background, timeout=2))
+        await asyncio.to_thread(wait_until, lambda: account.processes("sleep 9003"))
+        await asyncio.to_thread(wait_until, lambda: not account.processes("sleep 9003"))
+        while not (result := await box.call(job=job)).is_error:
+            assert "still running" in result.content[0].text
+        assert result.content[0].text == "[timed out and was killed]"
+
+
+async def test_a_background_job_survives_the_client(bundle_for, account):
+    bundle = bundle_for("--timeout", 1, "--wrapper", "nice -n 7")
+    work = "nice; cat; sleep 2; until [ -e finish ]; do sleep 0.1; done; echo end >&2; exit 5"
+    async with bundle.serve() as box:
+        job = job_id(await box.text(work, background=True, stdin="given\n"))
+        assert re.match(rf"{job}  running  nice; cat", await box.text(job="list"))
+    account.write("finish", "")
+    for _ in range(2):
+        async with bundle.serve() as box:
+            assert await box.text(job=job) == "7\ngiven\n[stderr]\nend\n[exit 5]"
+            assert await box.text(job=job) == "[exit 5]"
+            assert f"{job}  exit 5" in await box.text(job="list")
+    for path in [account.home / ".ssh-mcp", *(account.home / ".ssh-mcp").glob("box/*")]:
+        assert not stat.S_IMODE(path.stat().st_mode) & 0o077
+
+
+async def test_a_jobs_files_are_bounded_and_expire(bundle_for, account):
+    bundle = bundle_for()
+    async with bundle.serve() as box:
+        flood = "echo first; head -c 200000000 /dev/zero | tr '\\0' x; echo; echo last"
+        job = job_id(await box.text(flood, background=True))
+        text = await box.text(job=job)
+        assert text.startswith("first\nxxx") and text.endswith("xxx\nlast\n[exit 0]")
+        folder = account.home / ".ssh-mcp/box" / job
+        assert sum(file.stat().st_size for file in folder.iterdir()) < 18 << 20
+        await box.text(f"touch -d '8 days ago' {folder}")
+    async with bundle.serve() as box:
+        await box.text("true")
+        await asyncio.to_thread(wait_until, lambda: not folder.exists())
+        assert "There is no job" in await box.error(job=job)
+        assert "There is no job" in await box.error(job="../box")
+
+
+async def test_a_process_that_took_a_jobs_id_is_left_alone(bundle_for, account):
+    async with bundle_for().serve() as box:
+        pid = (await box.text("nohup sleep 9001 >/dev/null & echo $!")).split()[0]
+        account.write(".ssh-mcp/box/0123456789ab/about", f"{pid}\nanother boot 17\nold\n")
+        assert "0123456789ab  lost  old" in await box.text(job="list")
+        assert "outcome is unknown" in await box.error(job="0123456789ab", stop=True)
+        assert account.processes("sleep 9001")
+
+
+async def test_twenty_jobs_do_not_starve_other_calls(build, account, new_sshd):
+    sshd = new_sshd("MaxSessions 10")
+    work = "touch begun{0}; until [ -e finish ]; do sleep 0.5; done; echo {0}"
+    async with build(*login_flags(account, sshd)).serve() as box:
+        await box.text("true")
+        calls = asyncio.gather(*(box.text(work.format(n)) for n in range(20)))
+        await asyncio.to_thread(wait_until, lambda: len([*account.home.glob("begun*")]) == 20, 30)
+        assert await box.text("touch finish; echo free") == "free\n[exit 0]"
+        assert await calls == [f"{n}\n[exit 0]" for n in range(20)]
+    assert sshd.logins() == 1
+
+
+@pytest.mark.parametrize("mode", ["legacy", "auto"])
+async def test_progress_reaches_a_client_that_asks(bundle_for, mode):
+    heard = []
+
+    async def on_progress(progress, total, message):
+        heard.append(progress)
+
+    async with bundle_for().serve(mode=mode) as box:
+        await box.client.call_tool("box", {"command": "sleep 2.5"}, progress_callback=on_progress)
+    assert heard and heard == sorted(heard)
