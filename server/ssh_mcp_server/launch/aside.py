@@ -1,12 +1,14 @@
 """Runs one of our own short scripts on a POSIX host, outside any wrapper."""
 
 import asyncio
+import contextlib
 
 from ..errors import LinkLost, NotStarted
 from . import scripts
 from .link import Link
 from .marks import Mark, MarkReader, new_id
 
+ANSWERS_WITHIN = 28
 MAX_REPLY = 256 << 20
 
 
@@ -32,14 +34,23 @@ async def ask(link: Link, name: str, script: str) -> list[bytes | Mark]:
         framed = f"exec 2>/dev/null\nmark hello\n(\n{script}\n) </dev/null\nmark done"
         channel.send_nowait(scripts.program(mark_id, name, framed))
         link.open_ahead()
-        await finished.wait()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(ANSWERS_WITHIN):
+                await finished.wait()
     finally:
         link.release(channel)
     if Mark("done") in pieces:
         return pieces[pieces.index(Mark("hello")) + 1 : pieces.index(Mark("done"))]
     if link.session.alive:
-        raise NotStarted("The host's shell ended without answering.", "Run the `check` verb.")
+        raise no_posix_shell()
     raise LinkLost("The connection was lost.", "Try again.")
+
+
+def no_posix_shell() -> NotStarted:
+    return NotStarted(
+        "The host did not answer as a POSIX shell.",
+        "For a router or a forced command set shell to raw; for Windows, to powershell.",
+    )
 
 
 def marks(pieces: list[bytes | Mark]) -> list[Mark]:

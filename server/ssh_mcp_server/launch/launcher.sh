@@ -57,8 +57,9 @@ login_path() {
 control() {
     IFS= read -r request && eval "$request" && IFS= read -r line || exit
     set -- $(profile)
+    is_fresh || { note stale; exit; }
     if [ "$spare" ]; then
-        [ "$*" = "$seen" ] && is_fresh || { note stale; exit; }
+        [ "$*" = "$seen" ] || { note stale; exit; }
     elif [ "$*" != "$seen" ]; then
         path=$(login_path)
         note profile "$*|$path"
@@ -197,8 +198,10 @@ relay() {
     blocks=0
     until [ -d "$mcp_job" ]; do
         counts=$(dd bs=16384 count="$mcp_reads" 2>&1 >&4) || { sleep 1; break; }
-        [ $((${counts%% *})) -lt "$mcp_reads" ] && return
-        [ $((blocks += ${counts%%+*})) -lt 32 ] || make_job || mcp_reads=999999999
+        counts=${counts%% records in*}
+        counts=${counts##*[!0-9+]} # whole blocks + part blocks
+        [ $(($counts)) -lt "$mcp_reads" ] && return
+        [ $((blocks += ${counts%+*})) -lt 32 ] || make_job || mcp_reads=999999999
     done
     mark spool
     exec >/dev/null 4>&-

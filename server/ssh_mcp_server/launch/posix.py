@@ -175,10 +175,7 @@ class PosixShell(Shell):
             return
         problem: Problem = explain_failure(heard, request, self._host)
         if "hello" not in heard:
-            problem = NotStarted(
-                "The host did not answer as a POSIX shell.",
-                "For a router or a forced command set shell to raw; for Windows, to powershell.",
-            )
+            problem = aside.no_posix_shell()
         said = launcher.complaint if "no-cwd" not in heard else ""
         raise NotStarted(problem.cause + (f" It said: {said!r}." if said else ""), problem.fix)
 

@@ -25,7 +25,7 @@ _RUN_WITH = {"auto": f"command -v bash >/dev/null && {_BASH}; {_SH}", "bash": _B
 def load(name: str) -> str:
     """A script without comments and indentation: the host reads it a byte at a time."""
     text = resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
-    return re.sub(r"(?m)^ *(#.*\n|\n)?", "", text)
+    return re.sub(r"(?m)^ *(#.*\n|\n)?| # .*", "", text)
 
 
 def literal(text: str) -> str:

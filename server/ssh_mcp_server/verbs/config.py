@@ -9,7 +9,9 @@ from ..settings import SPECS, Settings, flag, variable
 
 
 def main(bundle: Bundle, flags: Raw, args: Namespace) -> int:
-    print(describe(bundle.resolve(flags)))
+    hosts = bundle.resolve_all(flags)
+    for settings in hosts:
+        print(f"[{settings.name}]\n" * bool(bundle.fleet) + describe(settings))
     return 0
 
 
