@@ -101,7 +101,9 @@ async def test_what_is_left_out_is_counted_exactly(bundle_for, account):
 async def test_json_results(bundle_for):
     async with bundle_for("--result", "json").serve() as box:
         result = await box.call(command=r"printf '\033[1ma\rb'; echo e >&2; kill -9 $$")
-        assert not result.is_error and json.loads(result.content[0].text) == result.structured_content
+        assert (
+            not result.is_error and json.loads(result.content[0].text) == result.structured_content
+        )
         assert result.structured_content.pop("duration_ms") >= 0
         result.structured_content.pop("notes", None)
         assert result.structured_content == {
@@ -166,7 +168,7 @@ async def test_a_command_outlives_the_client(bundle_for, account):
 async def test_a_wrapper_covers_the_whole_line(bundle_for, account, wrapper):
     account.write("wrap", '#!/bin/sh\nW=1 exec sh -c "$1"\n', 0o755)
     async with bundle_for("--wrapper", wrapper).serve() as box:
-        text = await box.text("echo \"$W'\" | cat; echo $W\ncat; pwd", stdin="in\n", cwd="/tmp")
+        text = await box.text('echo "$W\'" | cat; echo $W\ncat; pwd', stdin="in\n", cwd="/tmp")
         assert text.startswith("1'\n1\nin\n/tmp\n") and text.endswith("[exit 0]")
 
 

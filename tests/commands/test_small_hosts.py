@@ -24,7 +24,7 @@ def confine(account, programs):
 
 
 async def exercise(box, account):
-    assert await box.text("command -v bash; echo \"é'\"; cat >&2", stdin="\0x\n") == (
+    assert await box.text('command -v bash; echo "é\'"; cat >&2', stdin="\0x\n") == (
         "é'\n[stderr]\n\0x\n[exit 0]"
     )
     assert await box.text("# " + "x" * 100_000 + "\necho long") == "long\n[exit 0]"

@@ -31,7 +31,8 @@ async def ask(link: Link, name: str, script: str) -> list[bytes | Mark]:
     channel = await link.channel()
     try:
         channel.start(scripts.EXEC_REQUEST, on_data, finished.set)
-        framed = f"exec 2>/dev/null\nmark hello\n(\n{script}\n) </dev/null\nmark done"
+        # The client picks the moment at which it ends (ssh/turns.py).
+        framed = f"exec 2>/dev/null\nmark hello\n(\n{script}\n) </dev/null\nmark done\nread -r _"
         channel.send_nowait(scripts.program(mark_id, name, framed))
         link.open_ahead()
         with contextlib.suppress(TimeoutError):

@@ -96,8 +96,7 @@ class Job(Execution):
     def _let_go(self) -> None:
         if launcher := self._launcher:
             self._launcher = None
-            launcher.order("bye")
-            launcher.close()
+            launcher.close("bye")
             self._changed.set()
 
     def _channel_closed(self) -> None:

@@ -60,9 +60,9 @@ class Launcher:
     def order(self, word: str) -> None:
         self.channel.send_nowait(f"{word}\n".encode())
 
-    def close(self) -> None:
+    def close(self, last_order: str = "") -> None:
         self.closed = True
-        self.link.release(self.channel)
+        self.link.release(self.channel, f"{last_order}\n".encode() if last_order else b"")
 
     def _receive(self, stream: int, data: bytes) -> None:
         for piece in self.readers[stream].feed(data):
@@ -79,8 +79,12 @@ class Launcher:
                 self._noise = (self._noise + piece)[-4096:]
             if piece == Mark("hello"):
                 self._noise = b""
+            elif piece == Mark("over") and not self.closed:
+                # Its relays have ended, so the last of the other stream is right behind.
+                asyncio.get_running_loop().call_later(1, self._channel_ended)
 
     def _channel_ended(self) -> None:
-        self.close()
-        self.changed.set()
-        self._on_close()
+        if not self.closed:
+            self.close()
+            self.changed.set()
+            self._on_close()

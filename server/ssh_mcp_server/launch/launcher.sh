@@ -74,7 +74,7 @@ control() {
     # So either it sees this command or this command never starts.
     if [ "$mcp_ledger" ]; then
         echo "$mcp_id" >>"$mcp_dir/$mcp_ledger" || { note no-ledger; exit; }
-        [ -e "$mcp_dir/$mcp_ledger.closed" ] && exit
+        [ -e "$mcp_dir/$mcp_ledger.closed" ] && { note stale; exit; }
     fi
     [ -z "$mcp_background" ] || describe_job || { note no-room; exit; }
     printf '%s\n' "$path" "$line"
@@ -233,4 +233,7 @@ launch() {
         find "$mcp_dir" -mindepth 1 -maxdepth 1 -mtime +6 -exec rm -rf {} + >&2 3<&- 4>&- &
     fi
     { supervise 7>&1 >/dev/null 4>&- | relay 2 >&4; } 6>&1 | relay 1
+    # The client picks the moment at which we end (ssh/turns.py).
+    mark over
+    while read -r _; do :; done
 }

@@ -67,18 +67,20 @@ class Link:
             self.release(channel)
         return None
 
-    def release(self, channel: "Channel") -> None:
+    def release(self, channel: "Channel", last_words: bytes = b"") -> None:
         if channel in self._held:
             if self.reserves.pop(channel, None) is None:
                 self.last_used = time.monotonic()
             if channel in self._ahead:
                 self._ahead.remove(channel)
             self._held.remove(channel)
-            channel.close()
+            channel.close(last_words)
             self._slots.release()
 
-    def open_ahead(self) -> None:
-        while self.has_room and len(self._ahead) + self._opening < OPEN_AHEAD:
+    def open_ahead(self, for_spares: int = 0) -> None:
+        """`on_channel_ahead` may take each at once. On Dropbear no other may wait (ssh/turns)."""
+        wanted = for_spares if self.session.turns else OPEN_AHEAD
+        while self.has_room and len(self._ahead) + self._opening < wanted:
             self._opening += 1
             self.in_background(self._open_one_ahead())
 
@@ -108,7 +110,7 @@ class Link:
         self.reserves[channel] = lambda: self.release(channel)
         if self.has_room:
             self.on_channel_ahead()
-        else:
+        if channel in self._ahead and (self.session.turns or not self.has_room):
             self.release(channel)
 
     async def _open_patiently(self) -> "Channel":

@@ -114,7 +114,7 @@ class PosixShell(Shell):
                 loop = asyncio.get_running_loop()
                 loop.call_later(self._sandbox.spare_lifetime, self._expire, login, spare)
         login.link.on_channel_ahead = self.prepare if len(login.spares) < wanted else lambda: None
-        login.link.open_ahead()
+        login.link.open_ahead(for_spares=wanted - len(login.spares))
 
     def _expire(self, login: _Login, spare: Launcher) -> None:
         if spare in login.spares:
@@ -153,7 +153,10 @@ class PosixShell(Shell):
         if "go" in launcher.heard:
             job.attach(launcher, ledger)
             return job
-        if "end" not in launcher.heard and (not link.session.alive or "hello" in launcher.heard):
+        if "end" not in launcher.heard and (login.proven or not link.session.alive):
+            launcher.close()
+            self._drop_spares(login)
+            self._login = None if self._login is login else self._login  # its ledger is closing
             if await self._revoke(ledger, launcher.id):
                 return None
             job.attach(launcher, ledger)  # which ends it as lost

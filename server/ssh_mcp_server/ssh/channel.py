@@ -93,14 +93,24 @@ class Channel:
         self._eof_wanted = True
         self._flush()
 
-    def close(self) -> None:
+    def close(self, last_words: bytes = b"") -> None:
         """What the host has no window for yet is dropped."""
-        self._on_data = self._on_end = None
-        self._tell(common.MSG_CHANNEL_CLOSE)
-        self.end()
+
+        def now() -> None:
+            self.send_nowait(last_words)
+            self._tell(common.MSG_CHANNEL_CLOSE)
+            self.end()
+
+        self._on_data, self._on_end = lambda stream, data: None, None
+        if self._session.turns and not self.closed:
+            self._session.turns.to_close(self._number, now)
+        else:
+            now()
 
     def handle(self, kind: int, message: Message) -> None:
         """For the session: a message from the host."""
+        if kind == common.MSG_CHANNEL_CLOSE and self._session.turns:
+            self._session.turns.confirmed(self._number)
         if self.closed:
             return
         if kind == common.MSG_CHANNEL_DATA:

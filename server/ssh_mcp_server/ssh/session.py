@@ -1,6 +1,7 @@
 """A logged-in connection: opens channels and routes messages to them (RFC 4254)."""
 
 import asyncio
+import contextlib
 import itertools
 import time
 from collections import deque
@@ -11,6 +12,7 @@ from ..errors import ChannelRefused, LinkLost
 from .channel import MAX_PACKET, WINDOW, Channel
 from .health import Health
 from .link import Link
+from .turns import Turns
 from .wire import packet, printable
 
 PING = packet(common.MSG_GLOBAL_REQUEST, "keepalive@openssh.com", True)
@@ -23,6 +25,7 @@ class Session:
     def __init__(self, link: Link) -> None:
         self.server_version: str = printable(link.engine.remote_version.encode())
         self.is_openssh = link.is_openssh
+        self.turns = Turns() if "dropbear" in self.server_version.lower() else None
         self.loop = asyncio.get_running_loop()
         self._link = link
         self._numbers = itertools.count()
@@ -44,7 +47,8 @@ class Session:
         return self._health.in_doubt
 
     async def open_channel(self) -> Channel:
-        return await self._open("session")
+        async with self.turns.to_open() if self.turns else contextlib.nullcontext():
+            return await self._open("session")
 
     async def open_tunnel(self, host: str, port: int) -> Channel:
         return await self._open("direct-tcpip", host, port, "127.0.0.1", 0)
