@@ -1,0 +1,1 @@
+"""Runs commands under srt, with a policy that they cannot get round."""

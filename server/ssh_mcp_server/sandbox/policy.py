@@ -1,0 +1,171 @@
+"""Reads ~/.srt-settings.json more strictly than srt, which ignores keys that it does not know."""
+
+import difflib
+import json
+import posixpath
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import NotStarted
+
+FILE = "~/.srt-settings.json"
+MAX_BYTES = 65_536
+MAX_PATHS = 500
+PATH_LISTS = ("allowWrite", "denyWrite", "allowRead", "denyRead")
+
+# Of srt 0.0.84, by section. It checks the values, and the keys of the sections not listed.
+KEYS = {
+    "": """default network filesystem credentials ignoreViolations enableWeakerNestedSandbox
+        allowNestedUserNamespaces enableWeakerNetworkIsolation allowAppleEvents ripgrep allowPty
+        mandatoryDenySearchDepth seccomp bwrapPath socatPath javaAgentJarPath windows git""",
+    "network": """default allowedDomains deniedDomains deniedDomainReasons allowRead allowWrite
+        askRead askWrite denyRead denyWrite strictAllowlist deniedResolvedAddresses
+        allowUnixSockets allowAllUnixSockets allowLocalBinding allowLocalPorts allowMachLookup
+        httpProxyPort socksProxyPort mitmProxy allowPlaintextHeaderSet stripResponseHeaders
+        refuseOpaqueTunnels requireHostMatch ambiguousRequestTarget tlsTerminate parentProxy""",
+    "network.mitmProxy": "socketPath domains",
+    "network.parentProxy": "http https noProxy",
+    "network.tlsTerminate": """caCertPath caKeyPath excludeDomains extraCaCertPaths maxTunnels
+        handshakeTimeoutMs""",
+    "filesystem": "default disabled denyRead allowRead allowWrite denyWrite allowGitConfig",
+    "credentials": "files envVars allowPlaintextInject awsPairs sigv4",
+    "credentials.files[]": """path mode extract onExtractNoMatch decode maskClaims maskDuplicates
+        injectHosts""",
+    "credentials.envVars[]": "name mode extract onExtractNoMatch decode maskClaims injectHosts",
+    "ripgrep": "command args argv0",
+    "seccomp": "applyPath argv0",
+    "git": "safeDirectories",
+}
+# Values that open a way out, whatever else the policy says.
+WAYS_OUT = {
+    "default": ("allow", "makes every file writable"),
+    "filesystem.default": ("allow", "makes every file writable"),
+    "filesystem.disabled": (True, "makes every file writable"),
+    "network.allowAllUnixSockets": (True, "lets commands use Docker, systemd or tmux outside"),
+    "allowNestedUserNamespaces": (True, "lets commands undo what is denied"),
+}
+# srt starts these, some of them outside the sandbox.
+PROGRAMS = ("bwrapPath", "socatPath", "ripgrep.command", "seccomp.applyPath")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One path of one list."""
+
+    key: str
+    written: str
+    path: str  # absolute
+    is_pattern: bool
+
+
+class Policy:
+    """Relative paths start at `base`."""
+
+    def __init__(self, content: bytes, home: str, base: str) -> None:
+        self._home, self._base = home, base
+        self.data = self._parse(content)
+        self._check_keys("", self.data)
+        for name, (value, effect) in WAYS_OUT.items():
+            if self.get(name) == value:
+                raise self.fault(f"{name} {effect}.", "Remove it.", *name.split("."))
+        files = self.items("credentials.files")
+        self.entries = [self._entry("files", item) for item in files]
+        for key in PATH_LISTS:
+            self.entries += [self._entry(key, item) for item in self.items(f"filesystem.{key}")]
+        if len(self.entries) > MAX_PATHS:
+            raise self.fault(f"It lists over {MAX_PATHS} paths.", "List their folders instead.")
+
+    def get(self, name: str) -> Any:
+        value: Any = self.data
+        for key in name.split("."):
+            value = (value or {}).get(key)
+        return value
+
+    def items(self, name: str) -> list[Any]:
+        if not isinstance(found := self.get(name), list | None):
+            raise self.fault(f"{name} is not a list.", 'Write it as ["..."].', *name.split("."))
+        return found or []
+
+    def listed(self, *keys: str) -> list[Entry]:
+        return [entry for entry in self.entries if entry.key in keys]
+
+    def blame(self, entry: Entry, what: str, fix: str) -> NotStarted:
+        section = "credentials" if entry.key == "files" else "filesystem"
+        cause = f"{entry.key} {json.dumps(entry.written, ensure_ascii=False)} {what}."
+        return self.fault(cause, fix, section, entry.key, entry.written)
+
+    def fault(self, cause: str, fix: str, *trail: str) -> NotStarted:
+        """Names the line where the last string of `trail` stands, after those before it."""
+        left, where = list(trail), ""
+        for token in re.finditer(r'"(?:[^"\\]|\\.)*"', self._text if trail else ""):
+            if left and json.loads(token[0]) == left[0]:
+                del left[0]
+                where = f", line {self._text.count(chr(10), 0, token.start()) + 1}"
+        return NotStarted(f"Nothing ran. {FILE}{where}: {cause}", fix)
+
+    def _parse(self, content: bytes) -> dict[str, Any]:
+        fix = "Repair it, or delete it and run the bundle's `sandbox` verb."
+        repeated: list[str] = []
+
+        def as_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+            found: dict[str, Any] = {}
+            for key, value in pairs:
+                repeated.extend([key] * (key in found))
+                found[key] = value
+            return found
+
+        if len(content) > MAX_BYTES:
+            raise self.fault(f"It is over {MAX_BYTES:,} bytes.", fix)
+        try:
+            self._text = content.decode(json.detect_encoding(content))
+            data = json.loads(self._text, object_pairs_hook=as_dict)
+        except (ValueError, RecursionError) as error:
+            raise self.fault(f"It is not valid JSON: {error}.", fix) from None
+        if not isinstance(data, dict):
+            raise self.fault("It is not a JSON object.", fix)
+        if repeated:
+            key = repeated[0]
+            raise self.fault(f"{key} is given twice.", "Join the two.", key, key)
+        return data
+
+    def _check_keys(self, section: str, value: object) -> None:
+        trail = section.removesuffix("[]").split(".") if section else []
+        if f"{section}[]" in KEYS and isinstance(value, list):
+            for item in value:
+                self._check_keys(f"{section}[]", item)
+        if section not in KEYS:
+            return
+        if not isinstance(value, dict):
+            raise self.fault(f"{section} is not an object.", "Write it as {...}.", *trail)
+        for key, inner in value.items():
+            if key not in (known := KEYS[section].split()):
+                homes = [name for name, keys in KEYS.items() if key in keys.split()]
+                close = difflib.get_close_matches(key, known, 1)
+                fix = f"Did you mean {close[0]}?" if close else "Remove it."
+                fix = f"It belongs in {homes[-1] or 'the outermost object'}." if homes else fix
+                raise self.fault(f"srt has no key {key[:80]!r} here.", fix, *trail, key)
+            self._check_keys(f"{section}.{key}".lstrip("."), inner)
+
+    def _entry(self, key: str, item: object) -> Entry:
+        written = item.get("path") if isinstance(item, dict) else item
+        is_literal = isinstance(item, dict) and key != "files"
+        if is_literal and item != {"path": written, "literal": True}:
+            written = None
+        if not isinstance(written, str) or not re.fullmatch("[^\0-\x1f\ud800-\udfff]+", written):
+            raise self.fault(f"{key} holds something that is not a path.", "Remove it.", key)
+        path = written if is_literal else re.sub(r"/\*\*$", "/", written)
+        is_pattern = not is_literal and bool(re.search(r"[*?\[\]]", path))
+        entry = Entry(key, written, absolute(path, self._home, self._base), is_pattern)
+        if not is_literal and re.match(r"\$|~[^/]|\s|.*\s$", written):
+            raise self.blame(entry, "is no path to srt", "Start it with ~/ or /, with no padding.")
+        if is_pattern and key.endswith("Write"):
+            fix = 'Name a folder, or write {"path": "...", "literal": true}.'
+            raise self.blame(entry, "is a pattern, which srt ignores in this list", fix)
+        return entry
+
+
+def absolute(path: str, home: str, base: str) -> str:
+    if path == "~" or path.startswith("~/"):
+        path = home + path[1:]
+    return "/" + posixpath.normpath(posixpath.join(base, path)).lstrip("/")
