@@ -204,3 +204,25 @@ async def test_a_refresh_moves_hosts_and_keeps_their_limits(lab, at, source, acc
         assert f" {port}\n" in await served.text("echo $SSH_CONNECTION", host="a")
         assert "Refused" in await served.error("id", host="a")
     assert built.verb("run", "--host", "c", "echo hi").stdout == "hi\n"
+
+
+async def test_narrow_tools_take_a_host_and_keep_to_its_own(lab, at, account):
+    account.write("site/page", "hello\n")
+    narrow = [at(), "tools = 'files,ping'", f"root = '{account.home}/site'"]
+    async with lab(web=narrow, shell=[at()]).serve() as served:
+        tools = (await served.client.list_tools()).tools
+        assert {"lab", "lab_read_file", "lab_ping"} < {tool.name for tool in tools}
+        assert all("host" in tool.input_schema["required"] for tool in tools)
+
+        async def said(verb, **arguments):
+            return (await served.call(verb, **arguments)).content[0].text
+
+        assert "web answers" in await said("ping", host="web")
+        assert "hello" in await said("read_file", host="web", path=f"{account.home}/site/page")
+        assert "Refused" in await said("read_file", host="web", path="/etc/passwd")
+        assert "does not offer" in await said("read_file", host="shell", path="site/page")
+        assert "one host at a time" in await said("ping", host="*")
+        assert "does not offer" in await served.error("touch ran", host="web")
+        assert "does not offer" in await served.error("touch ran", host="w*")
+        assert "does not offer" in await served.error(job="list", host="w*")
+        assert not (account.home / "ran").exists()

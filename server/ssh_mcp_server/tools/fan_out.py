@@ -63,6 +63,8 @@ class FanOut:
 
 
 async def _on_host(batch: Batch, runner: Runner, given: Arguments, stdin: bytes) -> Result:
+    if "command" not in runner.settings.tools:
+        raise BadInput("It does not offer this tool.")
     if given.keys() & {"job", "stop"} or "command" not in given:
         if given.get("job") == "list":
             await batch.log_in(runner)
