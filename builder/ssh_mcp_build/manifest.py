@@ -11,13 +11,13 @@ from .targets import Target
 SYSTEMS = {"windows": "win32", "macos": "darwin", "linux": "linux"}
 # Numbers are text fields too, because those can be left empty.
 FIELD_TYPES = {"key": "file", "install_key": "boolean"}
-# Where a flag's help would puzzle someone who has only the form.
+# In place of a flag's help: what the field is, and what an empty one means if none is built in.
 FORM_HELP = {
-    "port": "Leave empty for 22, or the port in your ssh config.",
-    "user": "The account to log in as. Leave empty for the one in your ssh config, or your own.",
-    "key": "Your private key file (not the .pub). Leave empty to try your usual keys.",
-    "tool_name": "What Claude calls this host's tool. Leave empty for the extension's name.",
-    "timeout": f"Seconds until a command is killed. Leave empty for {Settings.timeout}.",
+    "port": ("The host's SSH port.", "22, or the one in your ssh config"),
+    "user": ("The account to log in as.", "the one in your ssh config, or your own"),
+    "key": ("Your private key file, not the .pub.", "your agent and your usual keys"),
+    "tool_name": ("What Claude calls the tool.", "the extension's name"),
+    "timeout": ("Seconds until a command is killed.", str(Settings.timeout)),
 }
 FLEET_FIELDS = ("tool_name", "timeout")
 MAX_FLEET_SECRETS = 12
@@ -40,8 +40,8 @@ def manifest(target: Target, platforms: list[str]) -> bytes:
 
 def _host_fields(target: Target) -> Iterator[tuple[str, str, Field]]:
     for key in (key for key, spec in SPECS.items() if spec.form):
-        field = _field(key)
         value = target.settings.get(key)
+        field = _field(key, is_built_in=value is not None)
         if value is None:
             # No default of ours is filled in: port 22 would override an ssh config alias.
             field["required"] = key == "host"
@@ -56,7 +56,7 @@ def _host_fields(target: Target) -> Iterator[tuple[str, str, Field]]:
 def _fleet_fields(target: Target) -> Iterator[tuple[str, str, Field]]:
     """Nothing is filled in, since a value here would override each host's own."""
     for key in FLEET_FIELDS:
-        yield key, variable(target.name, key), _field(key)
+        yield key, variable(target.name, key), _field(key, is_built_in=True)
     secrets = [key for key, spec in SPECS.items() if spec.form and spec.secret]
     for keys in (secrets, ["password"], []):
         if len(keys) * len(target.hosts) <= MAX_FLEET_SECRETS:
@@ -67,12 +67,15 @@ def _fleet_fields(target: Target) -> Iterator[tuple[str, str, Field]]:
             yield name.lower(), name, _field(key) | {"title": f"{host}: {SPECS[key].form}"}
 
 
-def _field(key: str) -> Field:
+def _field(key: str, is_built_in: bool = False) -> Field:
     spec = SPECS[key]
+    about, if_empty = FORM_HELP.get(key, (spec.help, ""))
+    if if_empty:
+        about += f" Leave empty for {'what is built in' if is_built_in else if_empty}."
     return {
         "type": FIELD_TYPES.get(key, "string"),
         "title": spec.form,
-        "description": FORM_HELP.get(key, spec.help),
+        "description": about,
         "required": False,
         "sensitive": spec.secret,
     }

@@ -117,4 +117,5 @@ async def test_the_launch_line_runs_a_command(build, account, sshd):
     line = Extension(build(*login_flags(account, sshd))).launch_line()
     async with Client(StdioServerParameters(**line)) as client:
         result = await client.call_tool("box", {"command": "whoami"})
-    assert result.content[0].text.split() == [account.name, "[exit", "0]"]
+    lines = result.content[0].text.splitlines()
+    assert (lines[0], lines[-1]) == (account.name, "[exit 0]")

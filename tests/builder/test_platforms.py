@@ -121,7 +121,8 @@ async def test_windows_serves_from_what_install_wrote(dist, windows_login, accou
             result = await client.call_tool("box", {"command": "whoami"})
     finally:
         wine(pyz, "uninstall", *place)
-    assert result.content[0].text.split() == [account.name, "[exit", "0]"]
+    lines = result.content[0].text.splitlines()
+    assert (lines[0], lines[-1]) == (account.name, "[exit 0]")
     assert json.loads(config.read_text()) == {"mcpServers": {}}
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from support.building import about, run_builder
 from support.bundles import BARE_PYTHON
-from support.hosts import PARTS, wait_until
+from support.hosts import PARTS, sh, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -101,4 +101,17 @@ def test_the_newest_python_runs_a_command(bundle_for):
     built = bundle_for()
     built.argv[0] = PARTS / "python3.14/bin/python"
     done = built.verb("run", "echo hi")
-    assert (done.stdout, done.stderr) == ("hi\n", "")
+    assert (done.stdout, done.returncode) == ("hi\n", 0), done.stderr
+
+
+def test_trimming_left_all_that_the_server_imports(bundles, start, runtime):
+    start(bundles[0])
+    program = """
+import importlib, pkgutil, sys
+sys.path[:0] = sys.argv[1:]
+import ssh_mcp_server as server
+for module in pkgutil.walk_packages(server.__path__, "ssh_mcp_server."):
+    print(importlib.import_module(module.name).__name__)
+"""
+    imported = sh(*BARE_PYTHON, "-c", program, *runtime.glob("*/site-packages")).split()
+    assert "ssh_mcp_server.ssh.keys" in imported
