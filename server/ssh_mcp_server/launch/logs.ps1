@@ -2,7 +2,8 @@
 #
 #   title, end   one line each
 #   lock         held while it runs, so no process id is ever stored
-#   stop         asks the job's own supervisor to kill it
+#   followed     tells the job's own supervisor that the client now reads the log
+#   stop         asks it to kill the job
 #   OFFSET.log   the first and the last two are kept, each of about 512 KiB
 
 function Open-Log($job) {
@@ -50,7 +51,10 @@ function Get-State($id) {
 # The whole lines after $from; then the state, taken before them, and where to go on from.
 function Send-Log($subject, $id, [long]$from, $stop) {
     $state = Get-State $id
-    if ($state -eq 'running' -and $stop -eq '1') { [IO.File]::WriteAllText("$store/$id/stop", '') }
+    if ($state -eq 'running') {
+        $wish = if ($stop -eq '1') { 'stop' } else { 'followed' }
+        if (-not [IO.File]::Exists("$store/$id/$wish")) { [IO.File]::WriteAllText("$store/$id/$wish", '') }
+    }
     $parts = if ($state -ne 'missing') { [IO.Directory]::GetFiles("$store/$id", '*.log') }
     foreach ($start in $parts | ForEach-Object { [long][IO.Path]::GetFileNameWithoutExtension($_) } | Sort-Object) {
         try { $file = [IO.File]::Open("$store/$id/$start.log", 'Open', 'Read', 'ReadWrite, Delete') } catch { continue }

@@ -30,11 +30,13 @@ class PowerShellJob(Execution):
         self._log_offset = 0
         self._lost_at = 0.0
         self._stopping = False
+        self._known = False  # to the model, so its log must stay
         self._reading = asyncio.Lock()
 
     async def start(self, supervisor: Supervisor, request: Request) -> None:
         self._supervisor, self._request = supervisor, request
         self.write = request.sink or self.write
+        self._known = request.background
         text = "\0".join([self.id, request.command, *request.folders]).encode()
         for_worker = b"\n" + struct.pack("<i", len(text)) + text + request.stdin
         title = self._settings.mask(" ".join(request.command.split()))[:120] or "-"
@@ -72,6 +74,7 @@ class PowerShellJob(Execution):
 
     def hand_back(self) -> None:
         if self._supervisor and not self._stopping:
+            self._known = True
             self._supervisor.order("detach", self.id)
 
     async def _stop_from_afar(self) -> None:
@@ -125,6 +128,8 @@ class PowerShellJob(Execution):
             problem = NotStarted(f"Nothing ran. PowerShell ended early, saying {str(said)!r}.")
         else:
             self.exit_code, self.killed_by = status, why
+        if self._supervisor and (problem or not self._known):
+            self._supervisor.order("forget", self.id)
         self._let_go()
         self._end(problem)
 

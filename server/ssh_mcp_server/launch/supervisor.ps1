@@ -10,6 +10,7 @@ $ProgressPreference = 'SilentlyContinue'
 $store = [IO.Path]::Combine($HOME, '.ssh-mcp', "$bundle.powershell1")
 $jobs = @{}
 $spare = $null
+$leftovers = @()
 $outbox = [Text.StringBuilder]::new()
 # Every pending read of a pipe takes a thread.
 $null = [Threading.ThreadPool]::SetMinThreads(256, 16)
@@ -20,14 +21,19 @@ function Send($subject, $message) {
 
 function Get-Reason($failure) { $failure.Exception.GetBaseException().Message -replace '[^!-~]+', ' ' }
 
-function Start-Worker {
-    $info = [Diagnostics.ProcessStartInfo]::new([Diagnostics.Process]::GetCurrentProcess().MainModule.FileName)
-    $info.Arguments = "-NoProfile -NonInteractive -Command `"$workerScript`""
+# On Windows, a program that inherited our stdin could hang behind our pending read of it.
+function Start-Program($path, $arguments) {
+    $info = [Diagnostics.ProcessStartInfo]::new($path, $arguments)
     $info.WorkingDirectory = $HOME
     $info.UseShellExecute = $false
     $info.CreateNoWindow = $true
     $info.RedirectStandardInput = $info.RedirectStandardOutput = $info.RedirectStandardError = $true
     [Diagnostics.Process]::Start($info)
+}
+
+function Start-Worker {
+    $self = [Diagnostics.Process]::GetCurrentProcess().MainModule.FileName
+    Start-Program $self "-NoProfile -NonInteractive -Command `"$workerScript`""
 }
 
 function Start-Command($id, $limit, $background, $title, $request) {
@@ -53,8 +59,16 @@ function Stop-Command($job, $why) {
     $job.Why = $why
     try {
         if ($PSVersionTable.PSVersion.Major -ge 7) { $job.Worker.Kill($true); return }
-        $null = & "$env:SystemRoot\System32\taskkill.exe" /T /F /PID $job.Worker.Id 2>&1
+        $killer = Start-Program "$env:SystemRoot/System32/taskkill.exe" "/T /F /PID $($job.Worker.Id)"
+        $null = $killer.StandardOutput.ReadToEndAsync()
+        if ($complaint = $killer.StandardError.ReadToEnd()) { throw $complaint }
     } catch { Publish $job "note Some of its processes may run on: $(Get-Reason $_)" }
+}
+
+function Disconnect-Command($job) {
+    try { Open-Log $job } catch { return }
+    $job.Attached = $false
+    Send $job.Id detached
 }
 
 function Publish($job, $message) {
@@ -84,7 +98,7 @@ function Complete-Command($job) {
             Receive-Output $job $pipe
         }
         Publish $job "out $($pipe.Number) $($pipe.Offset)"
-        if ($pipe.Read) { $null = $pipe.Stream.CopyToAsync([IO.Stream]::Null) } else { $pipe.Stream.Close() }
+        if ($pipe.Read) { $script:leftovers += $pipe } else { $pipe.Stream.Close() }
     }
     $ending = if ($job.Why) { "killed by $($job.Why)" } else { "exit $($job.Worker.ExitCode)" }
     Publish $job $ending
@@ -98,7 +112,15 @@ function Step-Command($job) {
         try { $job.Worker.StandardInput.BaseStream.Close() } catch {}
     }
     if ($job.Limit -and $job.Clock.ElapsedMilliseconds -ge $job.Limit) { Stop-Command $job timeout }
-    if ($job.Lock -and [IO.File]::Exists("$store/$($job.Id)/stop")) { Stop-Command $job stop }
+    # The link may die without our noticing. The client then asks another supervisor for the log.
+    if (-not $job.Slow -and $job.Clock.ElapsedMilliseconds -ge 1000) {
+        $job.Slow = $true
+        try { Open-Log $job } catch {}
+    }
+    if ($job.Lock) {
+        if ([IO.File]::Exists("$store/$($job.Id)/stop")) { Stop-Command $job stop }
+        if ($job.Attached -and [IO.File]::Exists("$store/$($job.Id)/followed")) { Disconnect-Command $job }
+    }
     if ($job.Worker.HasExited) { Complete-Command $job; return }
     if ($job.Feed) { $job.Feed }
     if ($job.Attached -and $outbox.Length -gt 256KB) { return }
@@ -114,7 +136,8 @@ function Invoke-Order($word, $subject) {
     switch ($word) {
         run { Start-Command $subject @args }
         stop { if ($job) { Stop-Command $job stop } }
-        detach { if ($job) { try { Open-Log $job; $job.Attached = $false; Send $subject detached } catch {} } }
+        detach { if ($job) { Disconnect-Command $job } }
+        forget { if ([IO.Directory]::Exists("$store/$subject")) { [IO.Directory]::Delete("$store/$subject", $true) } }
         spare { if (-not $spare) { $script:spare = Start-Worker } }
         ping { Send $subject done }
         read { Send-Log $subject @args; Send $subject done }
@@ -142,7 +165,7 @@ while ($order -or $jobs.Count) {
             try { Invoke-Order @words } catch { Send $words[1] "failed $(Get-Reason $_)" }
         } else {
             $order = $null
-            if ($spare -and -not $spare.HasExited) { $spare.Kill() }
+            try { $spare.Kill() } catch {}
             foreach ($job in $jobs.Values) {
                 $job.Attached = $false
                 try { Open-Log $job } catch {}
@@ -150,6 +173,10 @@ while ($order -or $jobs.Count) {
         }
     }
     $pending = @(foreach ($job in @($jobs.Values)) { Step-Command $job })
+    $leftovers = @(foreach ($pipe in $leftovers) {
+        if ($pipe.Read.IsCompleted) { Receive-Output @{} $pipe }
+        if ($pipe.Read) { $pending += $pipe.Read; $pipe }
+    })
     # Never a blocking write: timeouts must hold while the link is stalled.
     if ($sending.IsCompleted) { $sending = $null }
     if ($outbox.Length -and -not $sending) {

@@ -8,35 +8,31 @@ $OutputEncoding = [Text.UTF8Encoding]::new($false)
 if ($PSStyle) { $PSStyle.OutputRendering = 'PlainText' }
 $env:GIT_TERMINAL_PROMPT = '0'
 $env:GIT_EDITOR = 'true'
-$mcp = @{ Table = $null; Shape = $null; Status = 0 }
+$McpRun = @{ Table = $null; Shape = $null; Status = 0 }
 
-# Windows PowerShell pads each row to the full width.
-function Write-McpRows($rows) {
-    foreach ($row in $rows) { [Console]::Out.Write($row.TrimEnd() + [char]10) }
-}
-
+# Rows are trimmed because Windows PowerShell pads them to the full width.
 function Close-McpTable {
-    $table, $mcp.Table = $mcp.Table, $null
-    if ($table) { Write-McpRows $table.End() }
+    $table, $McpRun.Table = $McpRun.Table, $null
+    if ($table) { foreach ($row in $table.End()) { [Console]::Out.Write($row.TrimEnd() + [char]10) } }
 }
 
 # Objects with other properties get a new table; in the old one they would be blank rows.
 filter Out-Mcp {
     if ($_ -is [string]) {
-        if ($mcp.Table) { Close-McpTable }
+        if ($McpRun.Table) { Close-McpTable }
         [Console]::Out.Write($_ + [char]10)
     } elseif ($null -ne $_) {
         $shape = ''
         if ($_ -is [Management.Automation.PSCustomObject]) {
             foreach ($property in $_.PSObject.Properties) { $shape += $property.Name + ',' }
         }
-        if ($shape -ne $mcp.Shape) { Close-McpTable }
-        if (-not $mcp.Table) {
-            $mcp.Shape = $shape
-            $mcp.Table = { Out-String -Stream -Width 4096 }.GetSteppablePipeline()
-            $mcp.Table.Begin($true)
+        if ($shape -ne $McpRun.Shape) { Close-McpTable }
+        if (-not $McpRun.Table) {
+            $McpRun.Shape = $shape
+            $McpRun.Table = { Out-String -Stream -Width 4096 }.GetSteppablePipeline()
+            $McpRun.Table.Begin($true)
         }
-        Write-McpRows $mcp.Table.Process($_)
+        foreach ($row in $McpRun.Table.Process($_)) { [Console]::Out.Write($row.TrimEnd() + [char]10) }
     }
 }
 
@@ -44,9 +40,9 @@ filter Out-Mcp {
 function Set-McpStatus($succeeded) {
     $code = $ExecutionContext.SessionState.PSVariable.GetValue('global:LASTEXITCODE')
     if ($succeeded) { return }
-    if ($code) { $mcp.Status = $code; return }
+    if ($code) { $McpRun.Status = $code; return }
     $last = $Error | Select-Object -First 1 | Where-Object FullyQualifiedErrorId -Like NativeCommandError*
-    $mcp.Status = [int](-not $last)
+    $McpRun.Status = [int](-not $last)
 }
 
 function Read-McpLines { while ($null -ne ($line = [Console]::In.ReadLine())) { $line } }
@@ -61,7 +57,7 @@ function Read-McpRequest {
         $bytes = $reader.ReadBytes($size)
     } catch { exit 1 }
     if ($bytes.Length -ne $size) { exit 1 }
-    $id, $mcp.Text, $folders = $OutputEncoding.GetString($bytes).Split([char]0)
+    $id, $McpRun.Text, $folders = $OutputEncoding.GetString($bytes).Split([char]0)
     $word = 'inside'
     try {
         foreach ($folder in $folders) { Set-Location -LiteralPath $folder -ErrorAction Stop }
@@ -78,15 +74,16 @@ $null = Register-EngineEvent PowerShell.Exiting -SupportEvent -Action { Close-Mc
 $null = [pscustomobject]@{ a = 1 } | Out-String
 
 Read-McpRequest
-try { $mcp.Block = [scriptblock]::Create($mcp.Text) } catch {
+try { $McpRun.Block = [scriptblock]::Create($McpRun.Text) } catch {
     [Console]::Error.WriteLine($_.Exception.GetBaseException().Message)
     exit 1
 }
-if ($mcp.Block.Ast.EndBlock.Unnamed) {
-    $mcp.Block = [scriptblock]::Create($mcp.Text + [char]10 + [char]10 + 'Set-McpStatus $?')
+if ($McpRun.Block.Ast.EndBlock.Unnamed) {
+    $McpRun.Block = [scriptblock]::Create($McpRun.Text + [char]10 + [char]10 + 'Set-McpStatus $?')
 }
-$mcp.TakesLines = $mcp.Block.Ast.ProcessBlock -or
-    $mcp.Block.Ast.Find({ $args[0].VariablePath.UserPath -eq 'input' }, $false)
-if ($mcp.TakesLines) { Read-McpLines | . $mcp.Block | Out-Mcp } else { . $mcp.Block | Out-Mcp }
+$McpRun.TakesLines = $McpRun.Block.Ast.ProcessBlock -or
+    $McpRun.Block.Ast.Find({ $args[0].VariablePath.UserPath -eq 'input' }, $false)
+# As a script of one line, or Write-Error would quote this one.
+. ([scriptblock]::Create('Read-McpLines | ' * [bool]$McpRun.TakesLines + '. $McpRun.Block | Out-Mcp'))
 Close-McpTable
-exit $mcp.Status
+exit $McpRun.Status

@@ -1,0 +1,146 @@
+"""Timeouts, jobs and lost links on a PowerShell host."""
+
+import asyncio
+import os
+import re
+import stat
+
+import pytest
+
+from support.hosts import wait_until
+
+pytestmark = pytest.mark.anyio
+
+TREE = "'so far'; sh -c 'sleep 601 & setsid sleep 602 & wait'"
+GATED = "Add-Content runs x; 'before'; while (!(Test-Path gate)) { sleep .1 }; 'after'; exit 6"
+
+
+def job_id(text):
+    return re.search(r'job: "(\w+)"', text)[1]
+
+
+def store(account):
+    return account.home / ".ssh-mcp/box.powershell1"
+
+
+def sleepers(account):
+    return [p for p in account.processes("sleep 60") if p.info["cmdline"][0] == "sleep"]
+
+
+async def until(condition):
+    await asyncio.to_thread(wait_until, condition, 30)
+
+
+async def to_the_end(box, text):
+    """All that a job says from `text` on."""
+    said = text
+    while 'job: "' in text:
+        text = await box.text(job=job_id(text))
+        said += f"\n{text}"
+    return said
+
+
+async def test_a_timeout_and_a_cancel_kill_the_tree(windows, account):
+    async with windows().serve() as box:
+        assert await box.error(TREE, timeout=2) == "so far\n[timed out and was killed]"
+        await until(lambda: not sleepers(account))
+        call = asyncio.create_task(box.text(TREE))
+        await until(lambda: len(sleepers(account)) == 2)
+        call.cancel()
+        await until(lambda: not sleepers(account))
+        await until(lambda: not list(store(account).iterdir()))
+
+
+async def test_a_leftover_process_does_not_hold_the_answer_and_lives_on(windows, account):
+    account.write(
+        "chatter", "#!/bin/sh\nuntil [ -e gate ]; do sleep .1; done\nseq 99999 && >done", 0o755
+    )
+    async with windows().serve() as box:
+        assert await box.text("Start-Process ./chatter; 'started'") == "started\n[exit 0]"
+        account.write("gate", "")
+        await until((account.home / "done").exists)
+
+
+async def test_slow_commands_become_jobs_and_hold_no_channel(windows, account, new_sshd, pwsh):
+    narrow = new_sshd("MaxSessions 1", f"SetEnv PATH={pwsh.parent}:/usr/bin:/bin")
+    async with windows("--shell", "powershell", "--answer-within", 1, via=narrow).serve() as box:
+        gated, tree = await asyncio.gather(box.text(GATED), box.text(TREE))
+        assert "still running" in gated and "still running" in tree
+        assert (await to_the_end(box, await box.text("1 + 1"))).endswith("[exit 0]")
+        await until(lambda: len(sleepers(account)) == 2)
+        stopped = await box.text(job=job_id(tree), stop=True)
+        assert stopped.endswith("[stopped]") and (tree + stopped).count("so far") == 1
+        await until(lambda: not sleepers(account))
+        account.write("gate", "")
+        said = await to_the_end(box, gated)
+        assert re.findall(r"before|after|exit \d", said) == ["before", "after", "exit 6"]
+
+
+async def test_background_jobs_outlive_the_client(windows, account):
+    bundle = windows()
+    async with bundle.serve() as box:
+        gated = job_id(await box.text(GATED, background=True))
+        tree = job_id(await box.text(TREE, background=True))
+        assert "Nothing ran" in await box.error("1", cwd="missing", background=True)
+    assert stat.S_IMODE(store(account).stat().st_mode) == 0o700
+    os.utime(account.write(store(account) / "000000000000/lock", "").parent, (0, 0))
+    async with bundle.serve() as box:
+        assert f"{tree}  running  {TREE}" in await box.text(job="list")
+        assert "There is no job" in await box.error(job="000000000000")
+        await until(lambda: len(sleepers(account)) == 2)
+        assert await box.text(job=tree, stop=True) == "so far\n[stopped]"
+        account.write("gate", "")
+        assert await box.text(job=gated) == "before\nafter\n[exit 6]"
+        states = [row.split("  ")[:2] for row in (await box.text(job="list")).splitlines()]
+        assert sorted(states) == sorted([[gated, "exit 6"], [tree, "killed by stop"]])
+    await until(lambda: not account.processes("pwsh"))
+
+
+async def test_a_flood_leaves_a_small_log_with_its_start_and_end(windows, account):
+    bundle = windows()
+    async with bundle.serve() as box:
+        job = job_id(await box.text("sh -c 'seq 3000000 >&2'", background=True))
+    await until((store(account) / job / "end").exists)
+    assert sum(file.stat().st_size for file in (store(account) / job).iterdir()) < 2 << 20
+    async with bundle.serve() as box:
+        text = await box.text(job=job)
+    head, left_out, tail = re.split(r"\n\[\.\.\. ([\d,]+) bytes left out \.\.\.\]\n", text)
+    assert head.startswith("[stderr]\n1\n2\n") and tail.endswith("\n3000000\n[exit 0]")
+    shown = len(head) + len(tail) - len("[stderr]\n[exit 0]")
+    assert shown + int(left_out.replace(",", "")) == 22_888_896
+
+
+async def test_a_lost_link_neither_kills_nor_repeats(windows, account, windows_sshd, new_relay):
+    relay = new_relay(windows_sshd)
+    async with windows(via=relay).serve() as box:
+        gated = asyncio.create_task(box.error(GATED))
+        tree = asyncio.create_task(box.error(TREE, timeout=5))
+        await until(lambda: (account.home / "runs").exists() and sleepers(account))
+        relay.cut()
+        assert "outcome is unknown" in await gated and "outcome is unknown" in await tree
+        await until(lambda: not sleepers(account))  # the host holds the timeout
+        account.write("gate", "")
+        assert (await box.text(job=job_id(await gated))).endswith("after\n[exit 6]")
+        relay.cut()
+        assert await box.text("Get-Content runs") == "x\n[exit 0]"
+
+
+async def test_a_job_whose_supervisor_was_killed(windows, account):
+    async with windows().serve() as box:
+        job = job_id(await box.text(GATED, background=True))
+        for process in account.processes("pwsh"):
+            process.kill()
+        assert "outcome is unknown" in await box.error(job=job)
+        assert f"{job}  lost" in await box.text(job="list")
+
+
+async def test_windows_powershell_kills_with_taskkill(bundle_for, account, pwsh):
+    """PowerShell 7 is sent down the older one's branch, to a stand-in for taskkill."""
+    older = f"sed -u 's/Major -ge 7/Major -ge 99/' | SystemRoot=$HOME {pwsh} \"$@\""
+    account.write(".bashrc", "PATH=~/bin:/usr/bin:/bin\n")
+    account.write("bin/powershell", f"#!/bin/sh\n{older}\n", 0o755)
+    account.write("System32/taskkill.exe", '#!/bin/sh\necho "$1 $2 $3" >&2; kill -9 $4', 0o755)
+    async with bundle_for("--shell", "powershell").serve() as box:
+        assert await box.error("Start-Sleep 600", timeout=1) == (
+            "[Some of its processes may run on: /T /F /PID]\n[timed out and was killed]"
+        )
