@@ -17,6 +17,7 @@ from mcp.server.stdio import stdio_server
 from . import __version__
 from .errors import BadInput, Problem
 from .stdio import Stdio
+from .tools import resources
 from .tools.base import Definition, Offer, Reply
 
 Context = ServerRequestContext[Any]
@@ -64,7 +65,11 @@ def _server(offer: Offer) -> Server[Any]:
         return _sent(reply)
 
     return Server(
-        offer.settings.name, version=__version__, on_list_tools=list_tools, on_call_tool=call_tool
+        offer.settings.name,
+        version=__version__,
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+        **resources.handlers(offer),
     )
 
 

@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import io
+import os
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -39,9 +40,13 @@ def main(bundle: Bundle, argv: Sequence[str]) -> int:
             verb.add_arguments(parser)
         args = parser.parse_intermixed_args(argv)
         status: int = verb.main(bundle, {key: getattr(args, key) for key in FLAGS}, args)
+        sys.stdout.flush()
     except Problem as problem:
         print(f"{bundle.name}: {problem}", file=sys.stderr)
         return 1
+    except BrokenPipeError:  # as in `config | head -1`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except KeyboardInterrupt:
         return 130
     return status

@@ -1,14 +1,19 @@
 """The server's stdin and stdout, for the SDK's stdio transport."""
 
 import asyncio
+import itertools
 import json
 import os
+import re
 import sys
 import threading
 from collections.abc import AsyncIterator, Callable
 
 # Above 16 MiB of stdin as JSON, in which a character may take six bytes.
 MAX_MESSAGE = 100 << 20
+MAX_PARTS = 20_000
+_PART = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[{,]')
+_ENDS = 1024  # clients put the id first or last
 
 
 class Stdio:
@@ -53,13 +58,30 @@ class Stdio:
     def _read(self) -> None:
         while line := self._input.readline(MAX_MESSAGE):
             if len(line) == MAX_MESSAGE:
+                ends = line[:_ENDS]
+                last = line = line[-_ENDS:]
                 while line and not line.endswith(b"\n"):
-                    line = self._input.readline(1 << 20)
-                error = {"code": -32600, "message": "A message may be 100 MiB; stdin, 16 MiB."}
-                refusal = json.dumps({"jsonrpc": "2.0", "id": None, "error": error})
-                self._loop.call_soon_threadsafe(self._send, refusal + "\n")
+                    last = last[-_ENDS:] + (line := self._input.readline(1 << 20))
+                self._refuse(ends + last[-_ENDS:], "A message may be 100 MiB, and stdin 16 MiB.")
+            elif _too_intricate(line):
+                self._refuse(
+                    line[:_ENDS] + line[-_ENDS:], f"A message may hold {MAX_PARTS} values."
+                )
             elif not line.isspace():
                 self._room.acquire()
                 text = line.decode("utf-8-sig", errors="replace")
                 self._loop.call_soon_threadsafe(self._lines.put_nowait, text)
         self._loop.call_soon_threadsafe(self.end)
+
+    def _refuse(self, ends: bytes, reason: str) -> None:
+        found = re.search(rb'"id"\s*:\s*(0|[1-9]\d{0,17}|"[\w .:-]*")', ends)
+        error = {"code": -32600, "message": reason}
+        reply = {"jsonrpc": "2.0", "id": found and json.loads(found[1]), "error": error}
+        self._loop.call_soon_threadsafe(self._send, json.dumps(reply) + "\n")
+
+
+def _too_intricate(line: bytes) -> bool:
+    """Parsed, a small value takes a hundred times its size in memory."""
+    if len(line) < 2 * MAX_PARTS:
+        return False
+    return any(itertools.islice(_PART.finditer(line), MAX_PARTS, None))

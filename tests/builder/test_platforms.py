@@ -18,7 +18,6 @@ from support.bundles import BARE_PYTHON
 from support.hosts import PARTS, sh
 
 NATIVE = ["_cffi_backend", "bcrypt/", "cryptography/", "nacl/", "pydantic_core/"]
-NATIVE += ["tree_sitter/", "tree_sitter_bash/"]
 MACHINES = {
     0x8664: "windows-x64",
     0xAA64: "windows-arm64",

@@ -20,9 +20,9 @@ def main(bundle: Bundle, flags: Raw, args: Namespace) -> int:
 
     offer: Offer
     if bundle.fleet:
-        from ..tools import fleet
+        from ..tools.fleet import offer as fleet_offer
 
-        offer = fleet.offer(bundle, flags)
+        offer = fleet_offer(bundle, flags)
     else:
         offer = SingleHost(Runner(bundle.resolve(flags)))
     logs.start(offer.settings)
