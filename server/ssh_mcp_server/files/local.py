@@ -1,0 +1,92 @@
+"""The user's side of a transfer, confined to `local_dir`."""
+
+import contextlib
+import os
+import re
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import platformdirs
+
+from .. import state
+from ..errors import BadInput
+from ..guard.model import refusal, shown
+from ..launch.marks import new_id
+from ..settings import Settings
+from . import rules
+
+HIDDEN_IN_HOME = re.compile(r"~/(?:\.|(?:library|appdata|bin)(?:/|$))")
+
+
+def folder(settings: Settings) -> Path:
+    if settings.local_dir:
+        return Path.home() / state.local_path(settings.local_dir)
+    # A fleet's hosts share one, so that a file can travel from one to another.
+    return platformdirs.user_downloads_path() / "ssh-mcp" / (settings.tool_name or settings.name)
+
+
+def confined(settings: Settings, given: str, name_in_folder: str = "") -> Path:
+    """Where `given` really leads. If that is a folder, `name_in_folder` is added."""
+    rules.check_form(given)
+    top = folder(settings)
+    top.mkdir(parents=True, exist_ok=True, mode=0o700)
+    real_top = top.resolve()
+    path = Path(os.path.abspath(top / os.path.expanduser(given)))
+    # By its text first: on Windows, even looking at \\server\share sends the user's login there.
+    if path.is_relative_to(os.path.abspath(top)) or path.is_relative_to(real_top):
+        path = Path(os.path.realpath(path))
+    if not path.is_relative_to(real_top):
+        cause = f"{shown(given)} leads outside {top}"
+        raise refusal("local_dir", cause, "Transfers use only that folder; the user can fill it.")
+    if name_in_folder and (path.is_dir() or given.endswith(("/", os.sep))):
+        return confined(settings, f"{path}{os.sep}{name_in_folder}")
+    if _is_private(settings, path, top):
+        cause = f"{shown(given)} is one of this machine's keys, login files or settings"
+        raise refusal("local_dir", cause, "Use another name.")
+    return path
+
+
+def _is_private(settings: Settings, path: Path, top: Path) -> bool:
+    """For a `local_dir` as wide as the home, or one that holds a checkout."""
+    text, home = _spelled(path), _spelled(Path.home())
+    named = (settings.key, settings.known_hosts, settings.ssh_config, settings.audit_log)
+    own = [state.folder(), *(state.local_path(name) for name in named if name)]
+    hidden = [HIDDEN_IN_HOME.match(rules.from_home(p, home)) for p in (text, _spelled(top))]
+    return bool(
+        any(rules.inside(text, _spelled(file)) for file in own)
+        or {".ssh", ".git"} & set(text.split("/"))
+        or (hidden[0] and not hidden[1])
+        or (os.name == "nt" and rules.WINDOWS_ALIAS.search(text))
+    )
+
+
+def _spelled(path: Path) -> str:
+    return rules.folded("/" + Path(os.path.realpath(path)).as_posix().lstrip("/"))
+
+
+def open_to_send(path: Path) -> BinaryIO:
+    if not path.is_file():
+        what = "is not a plain file" if path.exists() else "does not exist"
+        raise BadInput(f"{path} {what}.", "Give one file; pack a folder first.")
+    return path.open("rb")
+
+
+@contextlib.contextmanager
+def replacing(path: Path, new_mode: int) -> Iterator[BinaryIO]:
+    """The file takes the place of `path` only if the block ends well."""
+    if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
+        raise BadInput(f"{path} is not a file that may be replaced.", "Use another name.")
+    old_mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else None
+    mode = new_mode & 0o666 | 0o600 if old_mode is None else 0o600
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".ssh-mcp-{new_id()}.part")
+    try:
+        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            yield file
+        if old_mode is not None:
+            temporary.chmod(old_mode)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)

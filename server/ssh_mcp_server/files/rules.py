@@ -1,0 +1,112 @@
+"""Which paths a tool may reach. Nothing here does I/O."""
+
+import posixpath
+import re
+import unicodedata
+
+from ..errors import BadInput, Refused
+from ..guard import policy
+from ..guard.model import refusal, shown
+from ..settings import Settings
+
+MAX_PATH, MAX_DEPTH = 4096, 100
+READERS = ("read_file", "tail_file", "edit_file", "download")
+WRITERS = ("write_file", "edit_file", "upload")
+
+# Any of these, in a home, may be a link to a file inside the root.
+LOGIN_FILES = (
+    ".profile .bash_profile .bash_login .bash_logout .bashrc .bash_aliases .zshenv .zprofile .zshrc"
+    " .zlogin .cshrc .tcshrc .login .gitconfig .srt-settings.json .ssh .ssh/authorized_keys .ssh/rc"
+    " .ssh/config .config .config/fish .config/git .docker .local/bin bin"
+)
+_HOME = r"^(?:~|/root|/var/root|(?:/var|/usr|/export)?/home/[^/]+|(?:/\w:)?/users/[^/]+)"
+_SYSTEM = (
+    r"profile|bash|z(?:sh|profile|login)|csh|fish|ssh|dropbear|environment|cron|anacron|periodic"
+    r"|sudoers|doas|pam\.|security|passwd|shadow|group|systemd|init|rc[.\d]|ld\.so|gitconfig"
+    r"|update-motd|logrotate|udev|apt/|default/|paths"
+)
+# What a login, a scheduler, git or the system runs or obeys. Matched against `folded` paths.
+RUNS_CODE = {
+    "a login file": rf"{_HOME}/(?:\.|bin/|library/|appdata/)"
+    r"|/\.(?:ssh|ssh-mcp|profile|bash\w+|z(?:sh\w+|profile|login)|t?cshrc|login|envrc)(?:/|$)"
+    r"|/authorized_keys2?$|profile\.ps1$|/documents/(?:windows)?powershell/",
+    "part of git's own files": r"/\.(?:git|gitconfig|gitmodules|lfsconfig|githooks|husky)(?:/|$)",
+    "a system file": rf"^(?:/private|/usr/local)?/etc/(?:{_SYSTEM})|^/var/(?:spool|cron|at)/"
+    r"|^(?:/usr|/usr/local|/opt/homebrew)?/(?:s?bin|lib\w*)/|^/(?:proc|sys|dev|boot|run/systemd)/"
+    r"|^/\w:/(?:windows|program files[^/]*|programdata/(?:ssh|microsoft))/",
+}
+PRIVATE_KEY = re.compile(
+    r"/\.ssh/(?!(?:.*\.pub|config|known_hosts|authorized_keys)$)|/ssh_host_\w+_key$"
+)
+# Second names that Windows has for a file: short names, streams, trailing dots, shares, devices
+# and the junctions of every profile, which its SFTP server does not reveal.
+WINDOWS_ALIAS = re.compile(
+    r"(?i)~\d|(?<!^/\w):|[^/.][. ]+(?:/|$)|/\.+ [. ]*(?:/|$)|/\.{3,}(?:/|$)|^//|[*?<>\"]"
+    r"|/(?:con|prn|aux|nul|com\d|lpt\d)(?:[./]|$)"
+    r"|/(?:application data|local settings|start menu|my documents|documents and settings)(?:/|$)"
+)
+
+
+def no_free_shell(settings: Settings) -> bool:
+    return bool(settings.allow_lists) or "command" not in settings.tools
+
+
+def check_form(path: str) -> None:
+    if not path or re.search("[\0\ud800-\udfff]", path):
+        raise BadInput("The path is empty, or holds a NUL or invalid text.", "Correct it.")
+    if len(path) > MAX_PATH or len(re.findall(r"[/\\]", path)) > MAX_DEPTH:
+        raise BadInput(f"A path may have {MAX_PATH} characters and {MAX_DEPTH} parts.")
+    if re.match(r"~[\w.-]+/", path):
+        raise BadInput("~user is not expanded.", "Give the full path, or start it with ./")
+
+
+def anchored(path: str, start: str, windows: bool) -> str:
+    """Starts with `/` or `~/`, as `start` does. `C:\\x` becomes `/C:/x`."""
+    if windows:
+        path = re.sub(r"^(\w:)/?", r"/\1/", path.replace("\\", "/"))
+    return path + "/" * (path == "~") if re.match("/|~(/|$)", path) else posixpath.join(start, path)
+
+
+def native(path: str, windows: bool) -> str:
+    return re.sub(r"^/(\w:)/?", r"\1/", path).replace("/", "\\") if windows else path
+
+
+def folded(path: str) -> str:
+    """One spelling for all that a Mac or Windows takes for the same name."""
+    path = unicodedata.normalize("NFC", path.casefold())
+    return "".join(letter for letter in path if unicodedata.category(letter) != "Cf")
+
+
+def inside(path: str, folder: str) -> bool:
+    return (path + "/").startswith(folder.rstrip("/") + "/")
+
+
+def from_home(path: str, home: str) -> str:
+    return "~" + path[len(home.rstrip("/")) :] if inside(path, home) else path
+
+
+def check_deny(verb: str, spellings: list[str], settings: Settings) -> None:
+    starts = ["", f"{verb} ", *["cat "] * (verb in READERS)]
+    texts = [start + path for path in dict.fromkeys(spellings) for start in starts]
+    policy.check_deny(texts, settings.deny, re.DOTALL | re.IGNORECASE)
+
+
+def check_roots(given: str, path: str, roots: list[str], windows: bool) -> None:
+    for root in roots:
+        if not (inside(path.lower(), root.lower()) if windows else inside(path, root)):
+            cause = f"{shown(given)} leads outside {native(root, windows)}"
+            raise refusal("root", cause, "Use a path inside that folder.")
+
+
+def runs_code(path: str, home: str) -> str | None:
+    """What the file is, if writing it could start a program."""
+    spellings = (folded(path), from_home(folded(path), folded(home)))
+    for what, pattern in RUNS_CODE.items():
+        if any(re.search(pattern, spelling) for spelling in spellings):
+            return what
+    return None
+
+
+def protected(given: str, what: str) -> Refused:
+    cause = f"{shown(given)} is {what}, which could give a shell that this bundle withholds"
+    return refusal("protected", cause, "Ask the user to do it.")

@@ -1,0 +1,43 @@
+"""A tool that brings a checkout up to date."""
+
+import stat
+
+from ..errors import BadInput
+from ..files import access, rules
+from ..runner import Runner
+from . import composed
+from .base import Definition, Tool
+from .composed import TEXT, Call
+
+# A hook may run a file of the checkout, which another tool may have changed.
+NO_PROGRAMS = ("core.hooksPath=/dev/null", "core.fsmonitor=", "safe.bareRepository=explicit")
+
+
+def tools(runner: Runner) -> list[Tool]:
+    settings = runner.settings
+    about = (
+        f"Update the git checkout at path on {settings.name} from its upstream branch."
+        " Fast-forward only: it never merges or rebases."
+    )
+    required = () if settings.cwd or settings.roots else ("path",)
+    return [composed.tool(Definition("git_pull", about, {"path": TEXT}, required), _pull)]
+
+
+async def _pull(call: Call) -> tuple[str, str]:
+    runner, settings = call.runner, call.runner.settings
+    folder = call.arguments.get("path") or "."
+    call.judge("git", "pull", "--ff-only")
+    rules.check_form(folder)
+    if settings.roots or settings.deny:
+        async with access.reach(runner, "git_pull", folder, call.entry) as checkout:
+            checkout.expect(stat.S_IFDIR)
+            folder = checkout.name
+            # Without one, git would go up to a checkout that holds the root.
+            [marker] = await checkout.store.locate([f"{checkout.place.path}/.git"])
+        if settings.roots and not marker.mode:
+            raise BadInput(f"{folder} is not the top of a checkout.", "Give that folder.")
+    words = ["pull", "--ff-only", "--no-rebase"]
+    if rules.no_free_shell(settings) and {"files", "docker"} & set(settings.tools):
+        options = [word for setting in NO_PROGRAMS for word in ("-c", setting)]
+        words = [*options, *words, "--no-recurse-submodules"]
+    return await call.line(["git", *words]), folder

@@ -1,0 +1,51 @@
+"""A tool that tells whether the host answers, or reaches another."""
+
+import time
+
+from ..errors import LinkLost
+from ..runner import Progress, Runner
+from . import composed
+from .base import Arguments, Definition, Reply, Tool
+from .composed import Call
+
+COUNT = 3
+
+
+def tools(runner: Runner) -> list[Tool]:
+    about = (
+        f"Check that {runner.settings.name} answers over SSH, and how fast. With target, ping that"
+        " name or address from there."
+    )
+    parameters = {"target": composed.TEXT, **composed.JOB}
+    return [Tool(Definition("ping", about, parameters, read_only=True), _call)]
+
+
+async def _call(runner: Runner, arguments: Arguments, progress: Progress | None) -> Reply:
+    if any(arguments.values()):
+        return await composed.run("ping", _from_host, runner, arguments, progress)
+    with runner.audit.call("ping", ""):
+        try:
+            said = await _measure(runner)
+        except LinkLost:  # a session may have died while it was idle
+            said = await _measure(runner)
+    return Reply("".join(f"[{note}]\n" for note in runner.host.take_notices()) + said)
+
+
+async def _measure(runner: Runner) -> str:
+    was_connected, began = runner.connected, time.monotonic()
+    link = await runner.host.link()
+    link.last_used = time.monotonic()
+    login = "" if was_connected else f" Logging in took {(link.last_used - began) * 1000:.0f} ms."
+    best, middle, worst = sorted([await link.session.ping() * 1000 for _ in range(COUNT)])
+    return (
+        f"{runner.settings.name} answers: a round trip takes {middle:.1f} ms"
+        f" ({best:.1f} to {worst:.1f}).{login}"
+    )
+
+
+async def _from_host(call: Call) -> tuple[str, None]:
+    target = call.word("target", r"[\w:][\w.:-]*(%\w+)?", "db.internal or 10.0.0.5")
+    call.judge("ping", target)
+    await call.runner.shell()
+    count = "-n" if call.runner.dialect == "powershell" else "-c"
+    return await call.line(["ping", count, str(COUNT), target]), None

@@ -1,0 +1,78 @@
+import pytest
+
+from ssh_mcp_server.errors import Problem
+from ssh_mcp_server.runner import Runner
+from ssh_mcp_server.settings import Settings
+from ssh_mcp_server.tools.single import tools_of
+from support.bundles import FIRST_CONNECTION
+from support.hosts import sh
+
+NARROW = ("files", "docker", "git", "ping")
+
+
+class Box:
+    """A host's tools, called in this process: `await box.read_file(path=...)` gives the text."""
+
+    def __init__(self, settings):
+        self.runner = Runner(settings)
+        self.tools = tools_of(self.runner)
+
+    async def reply(self, verb, progress=None, **arguments):
+        tool = self.tools[verb]
+        return await tool.handler(self.runner, tool.definition.check(arguments), progress)
+
+    async def error(self, verb, **arguments):
+        with pytest.raises(Problem) as caught:
+            await self.reply(verb, **arguments)
+        return str(caught.value)
+
+    def __getattr__(self, verb):
+        async def call(**arguments):
+            reply = await self.reply(verb, **arguments)
+            assert not reply.is_error, reply.text
+            return FIRST_CONNECTION.sub("", reply.text)
+
+        return call
+
+
+@pytest.fixture
+def local(tmp_path, monkeypatch):
+    """The default transfer folder, in an empty home."""
+    monkeypatch.setenv("HOME", str(tmp_path / "me"))
+    for name in ("XDG_DATA_HOME", "XDG_CONFIG_HOME", "XDG_DOWNLOAD_DIR", "SSH_AUTH_SOCK"):
+        monkeypatch.delenv(name, raising=False)
+    folder = tmp_path / "me/Downloads/ssh-mcp/box"
+    folder.mkdir(parents=True)
+    return folder
+
+
+@pytest.fixture
+async def new_box(account, sshd, local):
+    boxes = []
+
+    def make(server=sshd, **settings):
+        login = {"host": "127.0.0.1", "user": account.name, "key": str(account.key)}
+        settings = {"tools": ("command", *NARROW), "tool_name": "box", **login, **settings}
+        boxes.append(Box(Settings("box", port=server.port, **settings)))
+        return boxes[-1]
+
+    yield make
+    for box in boxes:
+        if box.runner.connected:
+            (await box.runner.host.link()).session.close()
+
+
+@pytest.fixture(params=["sftp", "commands", "busybox"])
+def any_box(request, new_box, account):
+    """`any_box(**settings)`, once for each way of reaching files."""
+    wrapper = {"sftp": "none", "commands": "nice"}.get(request.param)
+    if not wrapper:
+        applets = account.write(".busybox/.keep", "").parent
+        sh("busybox", "--install", "-s", applets)
+        wrapper = f"env PATH={applets}"
+    return lambda *server, **settings: new_box(*server, wrapper=wrapper, **settings)
+
+
+@pytest.fixture
+def as_user(account):
+    return lambda line: sh("runuser", "-u", account.name, "--", "sh", "-ec", line, cwd=account.home)

@@ -1,0 +1,247 @@
+"""The file tools give the same results by SFTP, by GNU commands and by busybox."""
+
+import asyncio
+import os
+import random
+import re
+import stat
+
+import pytest
+
+from ssh_mcp_server.errors import LinkLost
+from support.hosts import sh
+
+pytestmark = pytest.mark.anyio
+
+PNG = b"\x89PNG\r\n\x1a\n" + random.Random(1).randbytes(200_000)
+ODD_NAMES = ["-rf", "a b", "$(touch x)`id`", 'it\'s "x" \\n*', "naïve ✓", "two\nlines\n", "~x"]
+
+
+def leftovers(folder):
+    return [path.name for path in folder.rglob(".ssh-mcp-*")]
+
+
+async def test_reading(any_box, account, as_user):
+    box = any_box(max_output=1000)
+    numbers = "".join(f"line {n}\n" for n in range(1, 100_001))
+    for name, content in {"n": numbers, "empty": "", "p.png": PNG, "bin": b"\0\1" * 9}.items():
+        account.write(f"d/{name}", content)
+    account.write("d/wide", "\ufeffé\r\nb\r\n".encode("utf-16-le"))
+    account.write("d/secret", "x", 0)
+    as_user("mkfifo d/pipe; ln -s loop d/loop")
+
+    assert await box.read_file(path="d/n", start_line=99_999) == "line 99999\nline 100000\n"
+    assert await box.read_file(path="~/d/n", start_line=2, end_line=3) == "line 2\nline 3\n"
+    shown, _, note = (await box.read_file(path=f"{account.home}/d/n")).rpartition("\n")
+    following = int(re.search(r"start_line: (\d+)", note)[1])
+    assert numbers.startswith(f"{shown}\nline {following}\n")
+    assert await box.tail_file(path="d/n", lines=2) == "line 99999\nline 100000\n"
+    assert await box.read_file(path="d/wide") == "é\r\nb\r\n"
+    assert await box.tail_file(path="d/wide", lines=1) == "b\r\n"
+    assert await box.read_file(path="d/empty") == "[empty]"
+    assert await box.read_file(path="/proc/sys/kernel/ostype") == "Linux\n"
+    assert (await box.reply("read_file", path="d/p.png")).image == ("image/png", PNG)
+    for path, said in {
+        "d/bin": "not text",
+        "d/none": "does not exist",
+        "d/none/../n": "does not exist",
+        "d": "is a folder",
+        "d/pipe": "device, pipe",
+        "/dev/zero": "device, pipe",
+        "d/secret": "Permission denied",
+        "d/loop": "Too many levels",
+        "a\0b": "NUL",
+    }.items():
+        assert said in await box.error("read_file", path=path), path
+
+
+async def test_names_stay_text(any_box, account):
+    box = any_box(cwd="~/d")
+    for name in ODD_NAMES:
+        await box.write_file(path=name, content=name)
+        assert await box.read_file(path=name) == name
+    assert sorted(os.listdir(account.home / "d")) == sorted(ODD_NAMES)
+    os.symlink("a b", os.fsencode(account.home / "d") + b"/latin\xe9")
+    listing = await box.list_directory()
+    assert re.search(r"(?m)^-rw.* 3 .* -rf$", listing)
+    assert re.search(r"(?m)^l.* latin.* -> a b$", listing)
+    assert "is a file" in await box.error("list_directory", path="a b")
+
+
+async def test_writes_keep_mode_links_and_line_endings(any_box, account, as_user):
+    box = any_box()
+    script = account.write("real/run", "\ufeffone\r\ntwo\r\n", 0o2750)
+    script.chmod(0o2750)
+    as_user("ln -s real/run link; ln -s real/later dangling")
+    inode = script.stat().st_ino
+
+    await box.write_file(path="link", content="a\nb\n")
+    assert script.read_bytes() == b"\xef\xbb\xbfa\r\nb\r\n"
+    assert script.stat().st_ino != inode
+    assert "line 1" in await box.edit_file(path="link", old_text="a\nb", new_text="c\nd\ne")
+    assert script.read_bytes() == b"\xef\xbb\xbfc\r\nd\r\ne\r\n"
+    await box.write_file(path="link", content="a\n", exact=True)
+    assert script.read_bytes() == b"a\n"
+    assert stat.S_IMODE(script.stat().st_mode) == 0o2750
+    await box.write_file(path="dangling", content="")
+    assert (account.home / "real/later").stat().st_mode == stat.S_IFREG | 0o644
+    assert (account.home / "link").is_symlink() and (account.home / "dangling").is_symlink()
+
+    account.write("many", "a b c d")
+    await asyncio.gather(
+        *(box.edit_file(path="many", old_text=c, new_text=c.upper()) for c in "abcd")
+    )
+    assert (account.home / "many").read_text() == "A B C D"
+
+
+async def test_a_write_that_fails_leaves_the_old_file(any_box, account, request):
+    box, disk = any_box(), account.home / "disk"
+    disk.mkdir()
+    sh("mount", "-t", "tmpfs", "-o", "size=256k", "tmpfs", disk)
+    request.addfinalizer(lambda: sh("umount", "-l", disk))
+    account.write("disk/full", "old")
+    account.write("disk/read-only", "old", 0o444)
+    os.chown(account.write("disk/roots", "old", 0o666), 0, 0)
+    for name, content, said in [
+        ("full", "x" * 1_000_000, "full|No space"),
+        ("read-only", "x", "Permission denied"),
+        ("roots", "x", "change its owner"),
+    ]:
+        assert re.search(said, await box.error("write_file", path=f"disk/{name}", content=content))
+        assert (disk / name).read_text() == "old"
+    assert "write_file failed" in await box.error("write_file", path="/usr/new/x", content="")
+    assert "names a folder" in await box.error("write_file", path="new/", content="")
+    assert not leftovers(disk)
+
+
+async def test_transfers(any_box, account, local):
+    box, data = any_box(), random.Random(2).randbytes((4 << 20) + 12_345)
+    (local / "a.bin").write_bytes(data)
+    (local / "a.bin").chmod(0o700)
+    steps = []
+
+    async def progress(done, total, message):
+        steps.append((done, total))
+
+    await box.upload(local_path="a.bin", remote_path="new/", progress=progress)
+    assert (account.home / "new/a.bin").read_bytes() == data
+    assert stat.S_IMODE((account.home / "new/a.bin").stat().st_mode) == 0o700
+    assert steps[-1] == (len(data), len(data))
+    await box.download(remote_path="new/a.bin", local_path="back/")
+    assert (local / "back/a.bin").read_bytes() == data
+    assert stat.S_IMODE((local / "back/a.bin").stat().st_mode) == 0o600
+    account.write("a.bin", "x", 0)
+    assert "Permission denied" in await box.error("download", remote_path="a.bin")
+    assert (local / "a.bin").read_bytes() == data
+    assert not leftovers(local)
+
+
+@pytest.mark.parametrize("wrapper", ["none", "nice"])
+async def test_a_cut_or_stopped_transfer_leaves_the_old_file(
+    new_box, new_relay, sshd, account, local, wrapper
+):
+    relay = new_relay(sshd, bits_per_second=40e6)
+    box = new_box(relay, wrapper=wrapper, answer_within=0.1)
+    (local / "big").write_bytes(b"n" * (12 << 20))
+    (local / "old").write_text("old")
+    account.write("big", b"n" * (12 << 20))
+    old = account.write("old", "old")
+
+    async def interrupted(verb, folder, cut, **paths):
+        job = re.search(r'job: "(\w+)"', await getattr(box, verb)(**paths))[1]
+        while not leftovers(folder):
+            await asyncio.sleep(0.02)
+        relay.cut() if cut else None
+        stop = not cut
+        while "still" in (said := await getattr(box, verb)(**paths, job=job, stop=stop)):
+            stop = False
+        return said
+
+    for verb, folder, paths in [
+        ("upload", account.home, {"local_path": "big", "remote_path": "old"}),
+        ("download", local, {"local_path": "old", "remote_path": "big"}),
+    ]:
+        with pytest.raises(LinkLost):
+            await interrupted(verb, folder, True, **paths)
+        assert not leftovers(folder)
+        assert await interrupted(verb, folder, False, **paths) == "[stopped]"
+        assert old.read_text() == (local / "old").read_text() == "old"
+        assert not leftovers(folder)
+
+
+async def test_a_long_transfer_is_followed_to_its_end(new_box, new_relay, sshd, account, local):
+    box = new_box(new_relay(sshd, bits_per_second=20e6), answer_within=0.1)
+    account.write("big", b"n" * (1 << 20))
+    job = re.search(r'job: "(\w+)"', said := await box.download(remote_path="big"))[1]
+    while "still running" in said:
+        said = await box.download(remote_path="big", job=job)
+    assert said == f"Downloaded 1,048,576 bytes to {local}/big."
+    assert "no transfer" in await box.error("download", remote_path="big", job=job)
+
+
+async def test_a_big_folder_comes_in_pages(new_box, account, as_user):
+    as_user("mkdir d; cd d; seq -w 2500 | xargs touch")
+    box = new_box()
+    assert "go on with start_line" in await box.list_directory(path="d")
+    rows = (await box.list_directory(path="d", start_line=2499)).splitlines()
+    assert [row.split()[-1] for row in rows] == ["2499", "2500"]
+
+
+@pytest.mark.parametrize("kind", ["dropbear", "chatter", "no subsystem", "one channel"])
+async def test_other_servers(new_box, new_sshd, dropbear, account, kind):
+    server = dropbear
+    if kind == "chatter":  # it spoils SFTP
+        account.write(".bashrc", "echo Welcome")
+    elif kind != "dropbear":
+        server = new_sshd("MaxSessions 1")
+    if kind == "no subsystem":
+        config = server.folder / "sshd_config"
+        config.write_text(config.read_text().replace("Subsystem", "#"))
+        server.restart()
+    box = new_box(server)
+    await box.write_file(path="f", content="text")
+    assert (await box.reply("", command="cat f")).text == "text\n[exit 0]"
+    assert await asyncio.gather(*(box.read_file(path="f") for _ in range(4))) == ["text"] * 4
+
+
+async def test_a_dead_session_is_replaced_and_an_idle_one_closes(new_box, new_relay, sshd, account):
+    relay = new_relay(sshd)
+    box = new_box(relay, idle_timeout=0.3)
+    await box.write_file(path="f", content="text")
+    relay.cut()
+    assert await box.read_file(path="f") == "text"
+    async with asyncio.timeout(10):
+        while box.runner.connected:
+            await asyncio.sleep(0.05)
+
+
+async def test_a_wrapper_that_drops_input_or_adds_output(new_box, account):
+    account.write("f", "old")
+    noisy = account.write("noisy", '#!/bin/sh\necho before\n"$@" </dev/null\necho after', 0o755)
+    box = new_box(wrapper=str(noisy))
+    assert "did not pass on" in await box.error("write_file", path="f", content="new")
+    assert await box.read_file(path="f") == "old"
+
+
+async def test_windows_paths(new_box, new_sshd, account, request):
+    """Linux's SFTP server in a tree that is laid out as Windows shows its drives."""
+    top = f"/run/{account.name}"
+    request.addfinalizer(lambda: sh("rm", "-r", top))
+    sh("mkdir", "-p", f"{top}/C:/Users/me", f"{top}/C:/site", f"{top}/C:/other")
+    sh("ln", "-s", "/C:/other", f"{top}/C:/site/out")
+    sh("chown", "-R", account.name, f"{top}/C:")
+    server = new_sshd(f"ChrootDirectory {top}", "ForceCommand internal-sftp -d /C:/Users/me")
+    box = new_box(server, shell="powershell", root="C:\\site", deny=(r"C:\\site\\web\.config",))
+
+    assert (
+        await box.write_file(path="C:\\site\\a\\b", content="1")
+        == "Created C:\\site\\a\\b (1 bytes)."
+    )
+    await box.edit_file(path="/C:/site/a/b", old_text="1", new_text="2")
+    assert await box.read_file(path="a\\b") == "2"
+    assert os.listdir(f"{top}/C:/site/a") == ["b"]
+    for path in ("..\\other\\x", "out\\x", "D:\\site\\x", "~\\x"):
+        assert "rule root" in await box.error("write_file", path=path, content=""), path
+    for path in ("WEB~1.CON", "web.config.", "web.config::$DATA", "\\\\server\\share", "nul"):
+        assert "another name" in await box.error("read_file", path=path), path
+    assert "rule deny" in await box.error("read_file", path="Web.Config")

@@ -1,0 +1,65 @@
+"""Ranges, tails and edits against plain slicing, in every encoding and line ending."""
+
+import random
+
+import pytest
+
+from ssh_mcp_server.errors import BadInput
+from ssh_mcp_server.files import text
+
+pytestmark = pytest.mark.anyio
+FORMS = [(mark, name, end) for mark, name in text.MARKS.items() for end in ("\n", "\r\n")]
+
+
+def some_lines(chance, count):
+    return [
+        f"<{n}>" + "".join(chance.choices("ab é✓😀\x0c", k=chance.randrange(9)))
+        for n in range(count)
+    ]
+
+
+@pytest.mark.parametrize(("mark", "encoding", "end"), FORMS)
+async def test_ranges_and_tails(mark, encoding, end):
+    chance = random.Random(encoding + end)
+    for count in (1, 7, 30_000):
+        lines = [line + end for line in some_lines(chance, count)]
+        data = mark + "".join(lines).encode(encoding)
+
+        async def read(offset, length, data=data):
+            return data[offset : offset + length]
+
+        for _ in range(10):
+            first, many = chance.randint(1, count), chance.randint(1, 40)
+            rest = await text.lines_from(read, data[: text.FIRST_READ], first, 1000)
+            wanted = "".join(lines[first - 1 :][:many])
+            assert text.page(rest, first, first + many - 1, 1000) == wanted
+            assert await text.last_lines(read, len(data), many, 1000) == "".join(lines[-many:])
+        assert len(await text.last_lines(read, len(data), 10**6, 100)) <= 100
+
+
+@pytest.mark.parametrize(("mark", "encoding", "end"), FORMS)
+def test_an_edit_changes_only_its_passage(mark, encoding, end):
+    chance = random.Random(encoding + end)
+    for _ in range(100):
+        plain = "\n".join(some_lines(chance, 12))
+        start = chance.randrange(len(plain) - 20)
+        old, new = plain[start : start + 20], chance.choice(["", "x\ny", r"\1$&"])
+        before, after = (
+            mark + content.replace("\n", end).encode(encoding)
+            for content in (plain, plain.replace(old, new))
+        )
+        assert text.edited(before, old, new) == (after, plain.count("\n", 0, start) + 1)
+
+
+def test_edits_keep_stray_bytes_and_mixed_endings():
+    assert text.edited(b"caf\xe9\r\na\nb\nc\r\n", "a\nb", "x\ny")[0] == b"caf\xe9\r\nx\ny\nc\r\n"
+    for data, old in ((b"aaa", "aa"), (b"a", "b"), (b"a\0", "a")):
+        with pytest.raises(BadInput):
+            text.edited(data, old, "")
+
+
+def test_a_page_says_what_is_missing():
+    assert text.page("x" * 500, 3, None, 100).endswith(
+        "[line 3 is cut here; go on with start_line: 4]"
+    )
+    assert text.page("", 9, None, 100) == "[the file has no line 9]"
