@@ -21,7 +21,7 @@ PACKAGES = {
     "which": "debianutils",
 }
 ALLOW_BWRAP = (
-    "echo 'abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }'"
+    r"printf 'abi <abi/4.0>,\nprofile bwrap /usr/bin/bwrap flags=(unconfined) {\n  userns,\n}\n'"
     " | sudo tee /etc/apparmor.d/bwrap && sudo apparmor_parser -r /etc/apparmor.d/bwrap"
 )
 ALLOW_NAMESPACES = "sudo sysctl user.max_user_namespaces=15000 kernel.unprivileged_userns_clone=1"

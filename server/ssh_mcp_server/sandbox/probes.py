@@ -61,7 +61,7 @@ async def verify(runner: "Runner") -> list[tuple[str, bool, str]]:
     try:
         before = dict((await accounts.ask(link, f"{outside}set_up"))[0])
         if not before.get("port"):
-            raise Problem("The probes' listener did not start.", "Check that /tmp has room.")
+            raise Problem("Cannot set up the probes.", "Check that /tmp and home have room.")
         names = " ".join(f"{k}={shlex.quote(v)}" for k, v in {**given, **before}.items())
         # Not through the guard: an allow-list would refuse the probes and prove nothing.
         result = await runner.execute(

@@ -19,8 +19,8 @@ stamp() { stat -L -c %z "$1"; }
 
 set_up() {
     umask 077
-    mkdir -p "$bench" && cd "$bench" || exit
-    echo "$probe" | tee ~/.ssh/"$probe" >~/.ssh-mcp/"$probe"
+    mkdir -p "$bench" ~/.ssh ~/.ssh-mcp && cd "$bench" || exit
+    echo "$probe" | tee ~/.ssh/"$probe" >~/.ssh-mcp/"$probe" || exit
     mark port "$({ "$node" -e "$listener" & } | head -n 1)"
     mark stamp "$(stamp ~/.srt-settings.json)"
 }

@@ -59,7 +59,7 @@ class Protection:
         root = max((folder for folder in self.writable if within(path, folder)), key=len)
         patterns = [self._real(entry) for entry in self._policy.entries if entry.is_pattern]
         return not (
-            any(within(path, hidden) and within(hidden, root) for hidden in self.hidden)
+            self._hides(root, path)
             or any(fnmatchcase(f"{path}/", f"{p.replace('**/', '*')}/*") for p in patterns)
         )
 
@@ -94,21 +94,23 @@ class Protection:
         return self._survey.ways[entry.path].real
 
     def _roots(self) -> dict[str, Entry]:
-        """Leaves out those that a command could redirect: they lie in another anyway."""
+        """Leaves out those that a command could redirect, by a link that is or could be there."""
         entries = self._policy.listed("allowWrite")
         listed = [self._real(entry) for entry in entries]
-        roots = {}
-        for entry, path in zip(entries, listed, strict=True):
-            links = self._survey.ways[entry.path].links
-            redirected = any(within_any(link, listed) for link in links)
-            covered = any(
-                not any(within(path, hidden) and within(hidden, outer) for hidden in self.hidden)
-                for outer in listed
-                if outer != path and within(path, outer)
-            )
-            if not (redirected or covered):
-                roots[path] = entry
-        return roots
+        fixed = {
+            path: entry
+            for entry, path in zip(entries, listed, strict=True)
+            if not any(within_any(link, listed) for link in self._survey.ways[entry.path].links)
+        }
+
+        def covers(outer: str, path: str) -> bool:
+            return outer != path and within(path, outer) and not self._hides(outer, path)
+
+        return {path: e for path, e in fixed.items() if not any(covers(o, path) for o in fixed)}
+
+    def _hides(self, root: str, path: str) -> bool:
+        """Whether `path` lies in a hidden part of `root`."""
+        return any(within(path, hidden) and within(hidden, root) for hidden in self.hidden)
 
     def _refuse_ways_out(self, roots: dict[str, Entry]) -> None:
         if self._account.uid == "0" and self._policy.get(weaker := "enableWeakerNestedSandbox"):

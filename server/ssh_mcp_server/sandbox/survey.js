@@ -37,8 +37,9 @@ const VARIABLE = /\$\{(\w+)(?::?[-=]([^{}]*))?\}|\$(\w+)/;
 // Each thing that a word may stand for. What cannot be known becomes `*`.
 function expand(word, depth = 0) {
   const found = VARIABLE.exec(word);
-  if (!found || depth > 4) return [word.replace(/(^|:)~(?=\/|$)/g, (_, at) => at + asked.home)];
-  const values = [...(variables.get(found[1] ?? found[3]) ?? ["*"]), ...(found[2] ? [found[2]] : [])];
+  if (!found || depth > 3) return [word.replace(/(^|:)~(?=\/|$)/g, (_, at) => at + asked.home)];
+  const [, braced, fallback, bare] = found;
+  const values = (variables.get(braced ?? bare) ?? ["*"]).concat(fallback || []);
   const filled = values.map((value) => word.replace(VARIABLE, () => value));
   return filled.flatMap((text) => expand(text, depth + 1)).slice(0, 32);
 }
@@ -48,7 +49,10 @@ const scripts = new Set(asked.scripts);
 const PREFIX = /^(if|then|else|elif|do|while|!|\{|exec|command|builtin|eval|nohup|and|or|-.*)$/;
 const READS = /^\\?(\.|source)$/;
 const INTERPRETS = /(^|\/)((ba|z|da)?sh|python[\d.]*|node|perl|ruby|cat|env)$/;
-const LEADS_TO_CODE = /PATH$|^(BASH_)?ENV$|^(ZDOTDIR|LD_PRELOAD|PYTHONSTARTUP)$/i;
+const LEADS_TO_CODE = new Set(
+  `PATH path FPATH fpath fish_user_paths ENV BASH_ENV ZDOTDIR LD_PRELOAD LD_LIBRARY_PATH NODE_PATH
+  PYTHONPATH PYTHONSTARTUP PERL5LIB RUBYLIB`.split(/\s+/),
+);
 
 function name(words, file, isScript) {
   for (const text of words.flatMap((word) => expand(word)).flatMap((word) => word.split(":"))) {
@@ -62,13 +66,16 @@ function name(words, file, isScript) {
 
 function assign(variable, words, file) {
   const values = words.flatMap((word) => expand(word)).filter((value) => value.includes("/"));
-  if (LEADS_TO_CODE.test(variable)) return name(values, file, /ENV$/.test(variable));
-  variables.set(variable, [...new Set([...values, ...(variables.get(variable) ?? [])])]);
+  if (LEADS_TO_CODE.has(variable)) name(values, file, /ENV$|ZDOTDIR/.test(variable));
+  if (variable === "PATH" || variable === "HOME") return;
+  const earlier = variables.get(variable) ?? ["*"];
+  variables.set(variable, [...new Set([...values, ...earlier])].slice(0, 8));
 }
 
 // Not a shell parser: it finds what is sourced, run or put on a search path in plain sight.
 function scan(text, file) {
-  const code = text.replace(/\\\n/g, " ").replace(/(^|\s)#.*/g, "");
+  const commentOrCasePattern = /(^|[ \t])#.*|^[ \t]*[^\s()]+\)/gm;
+  const code = text.replace(/\\\n/g, " ").replace(commentOrCasePattern, "");
   for (const command of code.split(/[\n;&|`]|\$\(|<\(/)) {
     const quoted = command.match(/(?:"[^"]*"|'[^']*'|[^\s"'()])+/g) ?? [];
     const words = quoted.map((word) => word.replace(/["']/g, ""));
@@ -110,8 +117,12 @@ for (const file of scripts) {
 
 const programs = [asked.srt, asked.node, process.execPath];
 const places = new Set([...asked.places, ...programs, ...scripts, ...Object.keys(named)]);
-const inside = [...new Set([...places].map((place) => follow(place).real))].flatMap((place) =>
-  children(place).flatMap((child) => (child.isSymbolicLink() ? [path.join(place, child.name)] : [])),
+const folders = new Set([...places].map((place) => follow(place).real));
+folders.delete(follow(asked.home).real); // its links are mostly shortcuts, and we name the others
+const inside = [...folders].flatMap((place) =>
+  children(place)
+    .filter((child) => child.isSymbolicLink())
+    .map((child) => path.join(place, child.name)),
 );
 const ways = (paths) => Object.fromEntries([...paths].map((start) => [start, follow(start)]));
 console.log(
@@ -121,7 +132,10 @@ console.log(
     links: ways(inside),
     named,
     scripts: [...scripts],
-    libraries: [folder?.replace(/(\/node_modules)\/.*/, "$1"), path.join(process.execPath, "../../lib")],
+    libraries: [
+      folder?.replace(/(\/node_modules)\/.*/, "$1"),
+      path.join(process.execPath, "../../lib"),
+    ],
     folder,
     version: isPackage ? manifest.version : null,
     seccomp: isPackage && fs.existsSync(`${folder}/vendor/seccomp/${process.arch}/apply-seccomp`),

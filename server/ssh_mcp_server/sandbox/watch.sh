@@ -17,7 +17,7 @@ prepare() (
 # Editors and git run what these hold. srt guards them only near its start folder.
 guarded() {
     eval "set -- $srt_roots"
-    [ $# = 0 ] || find "$@" -maxdepth "$srt_depth" \
+    [ $# = 0 ] || LC_ALL=C find "$@" -maxdepth "$srt_depth" \
         \( -name node_modules -o -name "*$_n*" -o -path "$srt_private" \) -prune -o \
         \( -name .git -o -name .mcp.json -o -name .vscode -o -name .idea -o -name .claude \) \
         -prune ! -type l -print |
@@ -29,7 +29,10 @@ guarded() {
             else
                 set -- "$found"
             fi
-            for file; do [ -w "$file" ] && [ ! -L "$file" ] && mark guarded "$file"; done
+            for file; do
+                [ -w "$file" ] || [ -w "${file%/*}" ] && [ -e "$file" ] && [ ! -L "$file" ] &&
+                    mark guarded "$file"
+            done
         done
 }
 

@@ -81,7 +81,7 @@ async def _set_up(runner: Runner, folders: list[str], domains: list[str]) -> boo
         new = read_policy(text.encode(errors="replace"), account, runner.settings)
         Protection(account, new, await survey(link, account, new))
     except Problem as problem:
-        cause = re.sub(r"^Nothing ran\. (~\S*( \d+:)? )?", "", problem.cause)
+        cause = re.sub(r"^Nothing ran\. (~.*?: )?", "", problem.cause)  # the lines are a draft's
         raise Problem(f"Nothing was written: {cause}", problem.fix) from None
     await _make_folders(link, new, folders)
     if new.data == old.data:

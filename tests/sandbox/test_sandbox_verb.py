@@ -1,0 +1,88 @@
+import json
+import shutil
+
+from ssh_mcp_server.sandbox.probes import PROBES
+from support.hosts import NPM_BIN, wait_until
+
+
+def test_it_writes_a_policy_that_holds_and_that_plain_srt_accepts(host):
+    policy = host.home / ".srt-settings.json"
+    policy.unlink()
+    shutil.rmtree(host.home / "work")
+    host.write(".aws/credentials", "secret")
+    before = {*host.home.iterdir(), *(host.home / ".ssh").iterdir()}
+    done = host.verb("sandbox")
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("\nok ") == len(PROBES) and "Network: none" in done.stdout
+    after = {*host.home.iterdir(), *(host.home / ".ssh").iterdir()}
+    assert {path.name for path in after - before} == {policy.name, "work", ".ssh-mcp"}
+    assert policy.stat().st_mode & 0o777 == 0o600
+    plain = f"PATH={host.bin}:$PATH srt -c 'cat .aws/* .srt*; touch work/a && echo made'"
+    assert host.outside(plain) == "made\n"
+    wait_until(lambda: not host.account.processes("node"))
+
+
+def test_it_keeps_and_backs_up_what_a_policy_says(host):
+    policy = host.policy(denyRead=["~/tax"], more={"network": {"deniedDomains": ["a.invalid"]}})
+    old = policy.read_bytes()
+    flags = ["--allow-write", "~/it's $x", "--allow-domain", "*.B.invalid"]
+    assert host.verb("sandbox", *flags).returncode == 0
+    new = json.loads(policy.read_bytes())
+    assert new["network"] == {"deniedDomains": ["a.invalid"], "allowedDomains": ["*.b.invalid"]}
+    assert new["filesystem"]["allowWrite"] == ["~/work", "~/it's $x"]
+    assert new["filesystem"]["denyRead"][0] == "~/tax" and (host.home / "it's $x").is_dir()
+    assert "needs no change" in host.verb("sandbox", *flags).stdout
+    assert [path.read_bytes() for path in host.home.glob(".srt-settings.json.*.bak")] == [old]
+
+
+def test_a_bad_request_changes_nothing(host):
+    old = (host.home / ".srt-settings.json").read_bytes()
+    for flags, message in {
+        ("--allow-write", "~"): 'Nothing was written: allowWrite "~" lets a command change',
+        ("--allow-write", "/Users/me/work"): "quote a ~",
+        ("--allow-write", ""): "Nothing was written",
+        ("--allow-domain", "https://a.invalid"): "is not a domain",
+        ("--allow-domain", "*.com"): "is not a domain",
+    }.items():
+        done = host.verb("sandbox", *flags)
+        assert done.returncode == 1 and message in done.stderr, flags
+    assert [path.read_bytes() for path in host.home.glob(".srt-settings*")] == [old]
+
+
+def test_it_prints_the_commands_for_what_is_missing(host):
+    shutil.rmtree(host.home / ".nvm")
+    tools = host.write("few/node", "#!/bin/sh\necho v18.19.0\n", 0o755).parent
+    for name in ("sh", "uname", "id", "head", "tr", "bash", "which", "rg", "cksum"):
+        (tools / name).symlink_to(shutil.which(name, path="/usr/bin"))
+    host.write(".bashrc", f"PATH={tools}\n")
+    done = host.verb("sandbox")
+    assert done.returncode == 1
+    assert "  sudo apt-get install -y bubblewrap socat\n" in done.stderr
+    assert "  npm install -g --prefix ~/.local @anthropic-ai/sandbox-runtime" in done.stderr
+
+
+def test_every_probe_notices_a_sandbox_that_does_nothing(host):
+    (host.bin / "srt").unlink()
+    # With no proxy to ask, that one probe has nothing to get through.
+    host.write(
+        host.bin / "srt", '#!/bin/sh\nshift 3\nTMPDIR=$CLAUDE_CODE_TMPDIR exec "$@"\n', 0o755
+    )
+    done = host.verb("sandbox")
+    assert done.returncode == 1 and done.stdout.count("FAIL") == len(PROBES) - 1, done.stdout
+    assert not list(host.home.rglob(".ssh-mcp-probe*"))
+    assert host.verb("check").returncode == 1
+
+
+def test_the_proxy_probe_notices_an_srt_that_allows_more_than_the_policy(host):
+    lists = {
+        "allowWrite": [f"/tmp/ssh-mcp-{host.account.uid}/tmp"],
+        "denyWrite": [],
+        "denyRead": [],
+    }
+    network = {"allowedDomains": ["127.0.0.1"], "deniedDomains": []}
+    other = host.write("other.json", json.dumps({"filesystem": lists, "network": network}))
+    (host.bin / "srt").unlink()
+    shim = f'#!/bin/sh\nshift 2\nexec {NPM_BIN}/srt --settings {other} "$@"\n'
+    host.write(host.bin / "srt", shim, 0o755)
+    done = host.verb("check")
+    assert done.returncode == 1 and "the proxy refuses what is not listed" in done.stdout
