@@ -6,6 +6,7 @@ import re
 import pytest
 
 from ssh_mcp_server.tools.docker import way_out
+from support.hosts import PARTS
 
 pytestmark = pytest.mark.anyio
 
@@ -47,6 +48,15 @@ async def test_docker_arguments_stay_text(new_box, argv):
     assert "not a valid since" in await box.error("docker_logs", container="web", since="-f")
 
 
+async def test_docker_arguments_stay_text_in_powershell(new_box, new_sshd, argv, account):
+    server = new_sshd(f"SetEnv PATH={PARTS}/conda/powershell:{account.home}/bin:/usr/bin:/bin")
+    box = new_box(server, tools=("docker",), shell="powershell")
+    command = "echo 'a b' $(id) \u2019; `id` | cat"
+    await box.docker_exec(container="web", command=command)
+    assert argv() == ["exec", "web", "sh", "-c", command]
+    assert "double quote" in await box.error("docker_exec", container="web", command='echo "a"')
+
+
 async def test_the_guard_judges_before_connecting(new_box):
     box = new_box(
         deny=("docker restart db", "^shutdown", "git pull"),
@@ -75,6 +85,16 @@ async def test_a_container_that_holds_the_host_is_no_way_to_a_shell(new_box, arg
         account.write("inspect.json", description)
         assert said in await box.error("docker_exec", container="web", command="id")
     assert not (account.home / "argv").exists()
+
+
+async def test_a_container_cannot_prepare_a_checkout_for_git_pull(new_box, argv, account):
+    mount = {"Type": "bind", "Source": f"{account.home}/app/data", "RW": True}
+    account.write("inspect.json", json.dumps([{}, [mount]]))
+    for root in (None, "app", "app/data/checkout"):
+        box = new_box(tools=("docker", "git"), root=root)
+        assert "git_pull" in await box.error("docker_exec", container="web", command="id")
+    await new_box(tools=("docker", "git"), root="site").docker_exec(container="web", command="id")
+    assert argv() == ["exec", "web", "id"]
 
 
 def test_ways_out_of_a_container():

@@ -58,6 +58,13 @@ def test_edits_keep_stray_bytes_and_mixed_endings():
             text.edited(data, old, "")
 
 
+def test_an_edit_never_mixes_encodings():
+    with pytest.raises(BadInput, match="not UTF-8"):
+        text.edited(b"caf\xe9 x", "x", "é")
+    cut_mid_letter = ("x" + "é" * text.FIRST_READ).encode()
+    assert text.edited(cut_mid_letter, "x", "é")[0] == "é".encode() + cut_mid_letter[1:]
+
+
 def test_a_page_says_what_is_missing():
     assert text.page("x" * 500, 3, None, 100).endswith(
         "[line 3 is cut here; go on with start_line: 4]"

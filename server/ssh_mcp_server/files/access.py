@@ -120,6 +120,14 @@ async def reach(
             yield access
 
 
+async def resolved(runner: Runner, paths: list[str]) -> list[str]:
+    """Where paths from the settings or the host lead, folded for comparing. Nothing is judged."""
+    with explained("Looking up", ", ".join(paths)):
+        async with _store(runner) as store:
+            places = await store.locate([rules.anchored(p, "~/", store.windows) for p in paths])
+    return [rules.folded(place.path) for place in places]
+
+
 @contextlib.asynccontextmanager
 async def _store(runner: Runner) -> AsyncIterator[Store]:
     if not runner.wrapper.wraps:  # SFTP would sidestep it

@@ -26,7 +26,6 @@ locate() {
     done
 }
 
-whole() { cat "$1"; }
 part() { exec <"$1" && tail -c "+$2" | head -c "$3"; }
 rows() { [ -r "$1" ] || fail "Permission denied"; ls -lA "$1" | head -n "$2"; }
 

@@ -138,20 +138,20 @@ class SftpStore:
                 pass
         mode = None if self.windows else 0o600 if file.mode else new_mode
         handle = await self._create(temporary, mode)
-        finishing = []
+        finishing, kept = [], None
         try:
             await client.write(handle, take)
             if file.mode and not self.windows:
                 client.send(sftp.FSETSTAT, handle, sftp.OWNER, *file.owner)
                 client.send(sftp.FSETSTAT, handle, sftp.MODE, stat.S_IMODE(file.mode))
-                mode, _, owner = attributes_of(await client.call(sftp.FSTAT, handle))
-                if (mode, owner) != (file.mode, file.owner):
-                    raise owner_would_change()
+                kept = client.send(sftp.FSTAT, handle)
             if file.mode and b"fsync@openssh.com" in client.extensions:
                 finishing.append(client.send(sftp.EXTENDED, "fsync@openssh.com", handle))
         finally:
             finishing.append(client.send(sftp.CLOSE, handle))
         await all_of(finishing)
+        if kept and attributes_of(await fields_of(kept))[::2] != (file.mode, file.owner):
+            raise owner_would_change()
         await self._rename(temporary, file)
 
     async def remove(self, path: str) -> None:

@@ -1,6 +1,7 @@
 """Files by commands. They run under the wrapper, so they can do no more than a command can."""
 
 import errno
+import gc
 import re
 import stat
 from importlib import resources
@@ -36,8 +37,10 @@ class ShellStore:
         return [_place(path, row) for path, row in zip(fields[::2], fields[1::2], strict=True)]
 
     async def read(self, file: Place, sink: Sink, offset: int, end: int) -> None:
-        part = ("part", file.path, offset + 1, end - offset)
-        await self._run(("whole", file.path) if end - offset == TO_THE_END else part, sink=sink)
+        step: Step = ("part", file.path, offset + 1, end - offset)
+        if not offset:  # no pipe, which would hide a failed read from an edit or a download
+            step = ("cat", file.path) if end == TO_THE_END else ("head", "-c", end, file.path)
+        await self._run(step, sink=sink)
 
     async def rows(self, folder: Place) -> list[str]:
         data = bytearray()
@@ -50,6 +53,7 @@ class ShellStore:
         while len(data := take(BLOCK)) == BLOCK:
             await self._run(*steps, ("append", temporary), stdin=data)
             steps, size = [], size + BLOCK
+            gc.collect()  # a finished command lies in a reference cycle, and its input with it
         steps += [("append", temporary)] * bool(data)
         steps.append(("has_size", temporary, size + len(data)))
         if file.mode:

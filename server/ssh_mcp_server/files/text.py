@@ -29,12 +29,14 @@ class Style(NamedTuple):
     encoding: str = "utf-8"
     crlf: bool = False
     binary: bool = False
+    foreign: bool = False  # in an encoding that has no mark and is not UTF-8
 
     @classmethod
     def of(cls, start: bytes) -> "Style":
         mark = next(mark for mark in MARKS if start.startswith(mark))
         sample = start[:FIRST_READ].decode(MARKS[mark], "replace")
-        return cls(mark, MARKS[mark], _mostly_crlf(sample), "\0" in sample[:8000])
+        foreign = not mark and "\ufffd" in sample[:-1] and "\ufffd".encode() not in start
+        return cls(mark, MARKS[mark], _mostly_crlf(sample), "\0" in sample[:8000], foreign)
 
     @property
     def _lossless(self) -> str:
@@ -48,6 +50,13 @@ class Style(NamedTuple):
 
     def encode(self, text: str) -> bytes:
         return self.mark + text.encode(self.encoding, self._lossless)
+
+    def check_fits(self, new: str) -> None:
+        if self.foreign and not new.isascii():
+            raise BadInput(
+                "The file is not UTF-8, so this text would garble its accented letters.",
+                "Edit only ASCII passages, or convert it by write_file with exact: true.",
+            )
 
     def require_text(self) -> "Style":
         if self.binary:
@@ -70,6 +79,7 @@ def image_type(start: bytes) -> str | None:
 def edited(data: bytes, old: str, new: str) -> tuple[bytes, int]:
     """The changed file, and the line where the change starts. A newline matches either kind."""
     style = Style.of(data).require_text()
+    style.check_fits(new)
     text = style.decode(data)
     plain, old = text.replace("\r\n", "\n"), old.replace("\r\n", "\n")
     if (start := plain.find(old)) < 0:

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from ..errors import BadInput, Problem
-from ..files import rules
+from ..files import access, rules
 from ..guard.model import refusal
 from ..runner import Runner
 from . import composed
@@ -76,10 +76,26 @@ async def _exec(call: Call) -> tuple[str, None]:
     script = " " * command.startswith(("-", "+")) + command  # or sh would take it for an option
     inner = command.split() if PLAIN.fullmatch(command) else ["sh", "-c", script]
     call.judge("docker", "exec", name, *inner, interactive=True)
-    if rules.no_free_shell(call.runner.settings) and (way := way_out(await _inspect(call, name))):
-        cause = f"{name} {way}, which could give a shell on the host that this bundle withholds"
-        raise refusal("protected", cause, "Ask the user to do it.")
+    if rules.no_free_shell(call.runner.settings):
+        config = await _inspect(call, name)
+        if way := way_out(config) or await _way_through_git(call.runner, config):
+            cause = f"{name} {way}, which could give a shell on the host that this bundle withholds"
+            raise refusal("protected", cause, "Ask the user to do it.")
     return await call.line(["docker", "exec", name, *inner]), None
+
+
+async def _way_through_git(runner: Runner, config: dict[str, Any]) -> str | None:
+    """A checkout's config can name any program, and git_pull would run it."""
+    mounts = config.get("Mounts") or ()
+    folders = [mount["Source"] for mount in mounts if mount.get("RW") and mount.get("Source")]
+    if not folders or "git" not in runner.settings.tools:
+        return None
+    roots = runner.settings.roots
+    found = await access.resolved(runner, [*roots, *folders])
+    for folder in found[len(roots) :]:
+        if all(rules.inside(folder, r) or rules.inside(r, folder) for r in found[: len(roots)]):
+            return f"can write to {folder}, and no root keeps git_pull out of there"
+    return None
 
 
 async def _inspect(call: Call, name: str) -> dict[str, Any]:

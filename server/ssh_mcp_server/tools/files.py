@@ -127,7 +127,7 @@ async def _transfer(
 
 async def _read(file: Access, arguments: Arguments, room: int) -> str | Reply:
     if as_resource.get():
-        return await _resource(file, room)
+        return await _resource(file)
     first, last = arguments.get("start_line", 1), arguments.get("end_line")
     if last is not None and last < first:
         raise BadInput("end_line is before start_line.", "Lines count from 1; both are included.")
@@ -138,7 +138,7 @@ async def _read(file: Access, arguments: Arguments, room: int) -> str | Reply:
     return text.page(await text.lines_from(file.read, start, first, room), first, last, room)
 
 
-async def _resource(file: Access, room: int) -> Reply:
+async def _resource(file: Access) -> Reply:
     if stat.S_ISDIR(file.place.mode):
         return Reply(await _list(file, {}, MAX_WHOLE))
     data = await _whole(file, MAX_WHOLE)
@@ -171,8 +171,10 @@ async def _list(folder: Access, arguments: Arguments, room: int) -> str:
 async def _write(file: Access, arguments: Arguments, room: int) -> str:
     content, style = _valid(arguments, "content"), text.Style()
     if file.place.mode and not arguments.get("exact"):
-        style = text.Style.of(await file.read(0, 16_384))
-    if style.crlf and not style.binary:
+        old = text.Style.of(await file.read(0, text.FIRST_READ))
+        style = style if old.binary else old
+    style.check_fits(content)
+    if style.crlf:
         content = text.with_crlf(content)
     data = style.encode(content.removeprefix("\ufeff") if style.mark else content)
     await file.write(io.BytesIO(data).read)
