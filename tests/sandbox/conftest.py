@@ -37,8 +37,8 @@ class Host:
     def spare_is_ready(self):
         """The inner shell, whose script starts with the ready mark, is waiting."""
         return any(
-            " ".join(process.info["cmdline"]).startswith('sh -c printf "')
-            for process in self.account.processes()
+            " ".join(process.info["cmdline"] or []).startswith('sh -c printf "')
+            for process in self.account.processes("printf")
         )
 
 

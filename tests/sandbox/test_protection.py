@@ -87,7 +87,7 @@ async def test_settings_of_git_and_editors_stay_read_only(host):
     host.write("work/é\t\\[*]'$(touch odd)/.idea/x", "")
     host.write(os.fsdecode(b"work/\xff/.idea/x"), "")
     host.write("work/two\nlines/.idea/x", "")
-    files = "work/é*/.idea/x 'work/a b/.git/hooks/x' 'work/a b/.git/config' work/.vscode/x work/.mcp.json"
+    files = "work/é*/.idea/x 'work/a b/.git/'{hooks/x,config} work/.vscode/x work/.mcp.json"
     attempt = f'for f in {files}; do (: >>"$f") 2>/dev/null && echo "$f"; done; mv work/a* work/b'
     async with host.serve() as box:
         assert (await box.text(attempt)).startswith("[stderr]\nmv:")
