@@ -11,7 +11,7 @@ from typing import Any
 from . import validate, wrapper
 from .audit import Audit
 from .errors import BadInput, NotStarted, Refused
-from .launch.execution import Execution, Request, Shell
+from .launch.execution import Execution, Request, Shell, no_such_job
 from .launch.host import Host
 from .result import Result
 from .settings import Settings, variable
@@ -139,7 +139,7 @@ class Runner:
         began = time.monotonic()
         with self.audit.call("stop" if stop else "job", job_id) as entry:
             if not re.fullmatch(r"[0-9a-f]{12}", job_id):
-                raise BadInput(f"There is no job {job_id[:40]!r}.", 'job: "list" lists them.')
+                raise no_such_job(job_id)
             execution = self._jobs.get(job_id) or (await self.shell()).find(job_id)
             if stop and (execution.recoverable or not execution.ended):
                 execution.stop()

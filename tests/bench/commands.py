@@ -87,7 +87,8 @@ async def floods(stage):
             others.append(await timed(partial(server.run, "echo hi"), "hi"))
             peak = max(peak, server.megabytes())
             await asyncio.sleep(0.05)
-    ours = f"{flood.result() / 1000:.1f} s, {peak - before:+.1f} MB; other calls ≤ {max(others):.0f} ms"
+    ours = f"{flood.result() / 1000:.1f} s, {peak - before:+.1f} MB"
+    ours += f"; other calls ≤ {max(others):.0f} ms"
     yield Finding("1 GB of output, loopback", ours, aim="under 20 MB", met=peak - before < 20)
 
 

@@ -3,10 +3,10 @@
 import asyncio
 import hashlib
 import json
-import shlex
 import time
 
 import pytest
+
 from support.bundles import login_flags
 from support.hosts import wait_until
 
@@ -162,8 +162,14 @@ async def test_a_command_outlives_the_client(bundle_for, account):
 
 @pytest.mark.parametrize(
     "wrapper",
-    ["env W=1 timeout 30", "W=1 nice", "env W=1 bash -c", "env W=1 sh -c {} name", "~/wrap {}"]
-    + [shlex.join(["sh", "-c", "W=1 bash -c {}"])],
+    [
+        "env W=1 timeout 30",
+        "W=1 nice",
+        "env W=1 bash -c",
+        "env W=1 sh -c {} name",
+        "~/wrap {}",
+        "sh -c 'W=1 bash -c {}'",
+    ],
 )
 async def test_a_wrapper_covers_the_whole_line(bundle_for, account, wrapper):
     account.write("wrap", '#!/bin/sh\nW=1 exec sh -c "$1"\n', 0o755)

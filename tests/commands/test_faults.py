@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+
 from support.bundles import job_id, login_flags
 from support.hosts import wait_until
 

@@ -5,6 +5,7 @@ import re
 import stat
 
 import pytest
+
 from support.bundles import job_id, login_flags
 from support.hosts import wait_until
 

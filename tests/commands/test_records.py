@@ -4,6 +4,7 @@ import json
 import stat
 
 import pytest
+
 from support.bundles import login_flags
 from support.hosts import free_port
 

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+
 from support.bundles import job_id, login_flags
 from support.hosts import sh
 

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+
 from support.hosts import wait_until
 
 pytestmark = pytest.mark.anyio

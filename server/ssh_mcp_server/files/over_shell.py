@@ -1,7 +1,6 @@
 """Files by commands. They run under the wrapper, so they can do no more than a command can."""
 
 import errno
-import gc
 import re
 import stat
 from importlib import resources
@@ -53,7 +52,6 @@ class ShellStore:
         while len(data := take(BLOCK)) == BLOCK:
             await self._run(*steps, ("append", temporary), stdin=data)
             steps, size = [], size + BLOCK
-            gc.collect()  # a finished command lies in a reference cycle, and its input with it
         steps += [("append", temporary)] * bool(data)
         steps.append(("has_size", temporary, size + len(data)))
         if file.mode:

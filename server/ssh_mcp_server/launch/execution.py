@@ -4,11 +4,12 @@ import asyncio
 import contextlib
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from ..errors import NotStarted, Problem
 from ..output import Capture
+from ..settings import Settings
 
 Sink = Callable[[int, bytes], None]
 
@@ -23,14 +24,18 @@ class Request:
     sudo: bool = False
     sink: Sink | None = None  # gets all output as it comes, in place of the captures
 
+    def title(self, settings: Settings) -> str:
+        """For the list of jobs."""
+        return " ".join(settings.mask(self.command).split())[:120]
+
 
 class Execution(ABC):
     """A command that has been, or may have been, started."""
 
     def __init__(self, job_id: str, max_output: int, sink: Sink | None = None) -> None:
         self.id = job_id
-        self.captures = {1: Capture(max_output), 2: Capture(max_output)}
-        self.write: Sink = sink or (lambda stream, data: self.captures[stream].add(data))
+        self.captures = captures = {1: Capture(max_output), 2: Capture(max_output)}
+        self.write: Sink = sink or (lambda stream, data: captures[stream].add(data))
         self.started_at = time.monotonic()
         self.ended_at: float | None = None
         self.exit_code: int | None = None
@@ -38,6 +43,7 @@ class Execution(ABC):
         self.problem: Problem | None = None  # why it did not run, or how we lost track of it
         self.recoverable = False  # lost, but asking for the job again may find it
         self.notes: list[str] = []
+        self._stopping = False
         self._changed = asyncio.Event()
 
     @property
@@ -66,11 +72,25 @@ class Execution(ABC):
         self.problem = problem
         self._changed.set()
 
+    async def _poll(self, deadline: float, read: Callable[[float], Awaitable[None]]) -> None:
+        """Asks the host for news at least once, and less often as time goes by."""
+        pause = 0.01
+        while not self.ended:
+            await read(deadline)
+            if self.ended or (left := deadline - time.monotonic()) <= 0:
+                return
+            await self._until_changed(min(left, pause))
+            pause = min(pause * 1.5, 0.1 if self._stopping else 1)
+
     async def _until_changed(self, seconds: float) -> None:
         self._changed.clear()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self._changed.wait()
+
+
+def no_such_job(job_id: str) -> NotStarted:
+    return NotStarted(f"There is no job {job_id[:40]} on this host.", 'job: "list" lists them.')
 
 
 class Shell(ABC):

@@ -3,11 +3,12 @@
 import asyncio
 import contextlib
 import time
+from dataclasses import replace
 
 from ..errors import LinkLost, NotStarted, Problem
 from ..settings import variable
 from . import aside, scripts
-from .execution import Execution, Request
+from .execution import Execution, Request, no_such_job
 from .host import Host
 from .launcher import Launcher, Piece
 from .marks import Mark, MarkReader
@@ -20,7 +21,7 @@ class Job(Execution):
     def __init__(self, host: Host, job_id: str, request: Request | None = None) -> None:
         super().__init__(job_id, host.settings.max_output, request.sink if request else None)
         self._host = host
-        self._request = request
+        self._request = request and replace(request, stdin=b"")  # a job is remembered for long
         self._launcher: Launcher | None = None
         self._readers = {1: MarkReader(job_id), 2: MarkReader(job_id)}
         self._heard: dict[str, str] = {}
@@ -28,7 +29,6 @@ class Job(Execution):
         self._spooled: set[int] = set()
         self._offsets = {1: 0, 2: 0}
         self._detaching = False
-        self._stopping = False
         self._known = request is None  # to the model, so its files must stay
         self._ledger = ""
         self._lost = False
@@ -49,14 +49,7 @@ class Job(Execution):
             await self._until_changed(min(left, KEEP_CHANNEL_FOR))
             if self._launcher and self._launcher.link.blocked:
                 self._detach()
-        pause = 0.01
-        while not self.ended:
-            with contextlib.suppress(LinkLost):  # the next read logs in again
-                await self._read_files(deadline)
-            if self.ended or (left := deadline - time.monotonic()) <= 0:
-                return
-            await self._until_changed(min(left, pause))
-            pause = min(pause * 1.5, 0.1 if self._stopping else 1)
+        await self._poll(deadline, self._read_files)
 
     def stop(self) -> None:
         self._stopping = True
@@ -146,8 +139,13 @@ class Job(Execution):
             async with asyncio.timeout(max(deadline - time.monotonic(), 8)), self._reading:
                 if not self.ended:
                     self._absorb(await self._ask(self._reading_script()))
-        except TimeoutError:
-            self.notes.append("The host did not answer in time; this is its last known state")
+        except LinkLost:
+            pass  # the next read logs in again
+        except (TimeoutError, Problem) as error:
+            if not self._request:
+                raise error if isinstance(error, Problem) else aside.no_posix_shell() from None
+            # It has started, so this must not read as a failure to run.
+            self.notes.append(f"This is its last known state. {str(error) or 'The host is slow.'}")
 
     def _reading_script(self) -> str:
         steps = [scripts.load("jobs.sh")]
@@ -176,9 +174,7 @@ class Job(Execution):
         if self.ended or ("running" in said and "end" not in said):
             self._doubt_since = None
         elif "missing" in said and not self._request:
-            self._end(
-                NotStarted(f"There is no job {self.id} on this host.", 'job: "list" lists them.')
-            )
+            self._end(no_such_job(self.id))
         else:
             self._doubt_since = self._doubt_since or time.monotonic()
             if time.monotonic() - self._doubt_since > PATIENCE * (2 if self._stopping else 1):

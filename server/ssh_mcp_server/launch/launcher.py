@@ -33,8 +33,8 @@ class Launcher:
         self._on_piece: Callable[[int, Piece], None] = lambda *piece: self._held.append(piece)
         self._on_close: Callable[[], None] = lambda: None
 
-    def start(self, name: str, sandbox: str, **variables: object) -> None:
-        script = scripts.assign(mcp_inner=scripts.inner_shell(self.id), **variables)
+    def start(self, name: str, shell: str, sandbox: str, **variables: object) -> None:
+        script = scripts.assign(mcp_inner=scripts.inner_shell(self.id, shell), **variables)
         script += f"{scripts.load('launcher.sh')}{sandbox}\nlaunch"
         self.channel.start(scripts.EXEC_REQUEST, self._receive, self._channel_ended)
         self.channel.send_nowait(scripts.program(self.id, name, script))

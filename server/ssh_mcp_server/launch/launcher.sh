@@ -2,7 +2,8 @@
 #
 #   channel -> control | command | relay (one a stream) -> channel, or the job's files
 #
-# Given: mcp_ledger, mcp_first, mcp_background, mcp_reads, mcp_inner.
+# Given: mcp_ledger, mcp_first, mcp_background, mcp_reads, mcp_inner, mcp_spare, and mcp_path,
+# the login's PATH as it was when its files had the checksums mcp_seen.
 # Descriptors: 3 the channel's input, 4 a relay's output, 6 and 7 the command's two streams.
 
 mcp_job=$mcp_dir/$mcp_id
@@ -32,15 +33,21 @@ make_job() {
     false
 }
 
-# Changes when something that shapes a login's environment does.
-profile() {
-    set --
-    for file in ~/.profile ~/.bash_profile ~/.bash_login ~/.bashrc ~/.zshenv ~/.zprofile \
-        ~/.*cshrc ~/.login ~/.config/fish/*.fish ~/.config/fish/conf.d/* ~/bin ~/.local/bin \
-        /etc/profile /etc/profile.d/*; do
+# Changes when one of these files does.
+checksums() {
+    for file; do
+        shift
         [ -e "$file" ] && set -- "$@" "$file"
     done
-    cksum /dev/null "$@" 2>&1
+    echo $(cksum /dev/null "$@" 2>&1)
+}
+
+# Whether one may have changed since the session's last command began. It starts no process.
+touched() {
+    for file; do
+        [ -e "$file" ] && ! [ "$mcp_dir/${mcp_ledger:-none}" -nt "$file" ] && return
+    done
+    false
 }
 
 login_path() {
@@ -53,16 +60,22 @@ login_path() {
 }
 
 # Takes the request and hands it to the waiting command shell. Every way out before that is safe
-# to retry. The request sets: size, limit, title, password, spare, seen, path.
+# to retry. The request sets: size, limit, title, password.
 control() {
+    # What shapes a login's environment.
+    set -- ~/.profile ~/.bash_profile ~/.bash_login ~/.bashrc ~/.zshenv ~/.zprofile ~/.cshrc \
+        ~/.tcshrc ~/.login ~/.config/fish/config.fish ~/.config/fish/conf.d/* ~/bin ~/.local/bin \
+        /etc/profile /etc/profile.d /etc/profile.d/*
+    sums=$(checksums "$@")
+    if [ "$sums" != "$mcp_seen" ] && [ -z "$mcp_spare" ]; then
+        mcp_seen=$sums mcp_path=$(login_path)
+        note profile "$sums|$mcp_path"
+    fi
+    printf '%s\n' "$mcp_path"
     IFS= read -r request && eval "$request" && IFS= read -r line || exit
-    set -- $(profile)
-    is_fresh || { note stale; exit; }
-    if [ "$spare" ]; then
-        [ "$*" = "$seen" ] || { note stale; exit; }
-    elif [ "$*" != "$seen" ]; then
-        path=$(login_path)
-        note profile "$*|$path"
+    if [ "$mcp_spare" ]; then
+        touched "$@" && sums=$(checksums "$@")
+        [ "$sums" = "$mcp_seen" ] && is_fresh || { note stale; exit; }
     fi
     # All of stdin first: a cut link must not feed the command half of it.
     if [ "$size" ]; then
@@ -77,13 +90,13 @@ control() {
         [ -e "$mcp_dir/$mcp_ledger.closed" ] && { note stale; exit; }
     fi
     [ -z "$mcp_background" ] || describe_job || { note no-room; exit; }
-    printf '%s\n' "$path" "$line"
+    printf '%s\n' "$line"
     [ "$size" ] && { printf %b "$data" & }
     exec >/dev/null
     trap '' HUP PIPE TERM
     timer &
     timer=$!
-    listen <&3 &
+    listen
 }
 
 describe_job() {
@@ -175,7 +188,7 @@ supervise() {
     trap : HUP PIPE TERM
     why=
     read -r me _ </proc/self/stat || me=$(exec sh -c 'echo $PPID')
-    control | {
+    { control <&3 & } | {
         export SSH_MCP_JOB="$mcp_id"
         exec >&6 2>&7 3<&- 6>&- 7>&-
         enclose sh -c "$mcp_inner"

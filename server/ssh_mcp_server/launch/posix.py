@@ -1,7 +1,6 @@
 """Gets a command to a launcher exactly once, and keeps launchers waiting for the next."""
 
 import asyncio
-import contextlib
 import math
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
@@ -57,6 +56,7 @@ class PosixShell(Shell):
         self._host = host
         self._settings = host.settings
         self._wrapper = wrapper.parse(host.settings.wrapper)
+        self._shell = self._wrapper.shell or host.settings.shell
         self._sandbox = sandbox
         self._login: _Login | None = None
 
@@ -100,7 +100,11 @@ class PosixShell(Shell):
         return [f"sudo wants a password: the user can set {name}, or add a NOPASSWD rule"]
 
     def prepare(self) -> None:
-        """Starts launchers for the commands to come."""
+        # If one is in stock, the next must not start just as a command comes to use that one.
+        pause = 0.012 if self._login and self._login.spares else 0
+        asyncio.get_running_loop().call_later(pause, self._start_spares)
+
+    def _start_spares(self) -> None:
         if not (login := self._login) or not login.proven or not login.link.has_room:
             return
         login.spares = [spare for spare in login.spares if not spare.closed]
@@ -113,7 +117,9 @@ class PosixShell(Shell):
             if self._sandbox:
                 loop = asyncio.get_running_loop()
                 loop.call_later(self._sandbox.spare_lifetime, self._expire, login, spare)
-        login.link.on_channel_ahead = self.prepare if len(login.spares) < wanted else lambda: None
+        login.link.on_channel_ahead = (
+            self._start_spares if len(login.spares) < wanted else lambda: None
+        )
         login.link.open_ahead(for_spares=wanted - len(login.spares))
 
     def _expire(self, login: _Login, spare: Launcher) -> None:
@@ -138,7 +144,7 @@ class PosixShell(Shell):
         ledger = login.ledger
         job = Job(self._host, launcher.id, request)
         try:
-            await self._send(login, launcher, request, bool(spare))
+            self._send(launcher, request)
             await self._answer(launcher)
         except asyncio.CancelledError:
             if not self._host.quitting:
@@ -188,7 +194,11 @@ class PosixShell(Shell):
         launcher = Launcher(login.link, channel)
         launcher.start(
             self._settings.name,
+            self._shell,
             login.sandbox,
+            mcp_spare=not request,
+            mcp_seen=login.seen,
+            mcp_path=login.path,
             mcp_ledger=login.ledger,
             mcp_first=login.ledger and not login.proven,
             mcp_background=request and request.background,
@@ -211,22 +221,18 @@ class PosixShell(Shell):
         while login.spares:
             login.spares.pop().close()
 
-    async def _send(self, login: _Login, launcher: Launcher, request: Request, spare: bool) -> None:
+    def _send(self, launcher: Launcher, request: Request) -> None:
         password = self._settings.sudo_password if request.sudo else None
         stdin = f"{password}\n".encode() + request.stdin if password else request.stdin
         block = scripts.stdin_block(launcher.id, stdin) if stdin else b""
         details = scripts.assign(
             size=len(block),
             limit=request.timeout and math.ceil(request.timeout),
-            title=self._settings.mask(" ".join(request.command.split()))[:120],
+            title=request.title(self._settings),
             password=password,
-            spare=spare,
-            seen=login.seen,
-            path=login.path,
         )
-        line = scripts.command_line(launcher.id, request, self._wrapper, self._settings.shell)
-        with contextlib.suppress(LinkLost):  # what the launcher got decides, not this
-            await launcher.channel.send(scripts.encode(details, line) + block)
+        line = scripts.command_line(launcher.id, request, self._wrapper, self._shell)
+        launcher.channel.send_nowait(scripts.encode(details, line) + block)
 
     async def _answer(self, launcher: Launcher) -> None:
         while "go" not in launcher.heard and not launcher.over:

@@ -6,10 +6,11 @@ import contextlib
 import struct
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
-from ..errors import LinkLost, NotStarted, Problem
+from ..errors import ConnectFailed, LinkLost, NotStarted, Problem
 from ..settings import Settings
-from .execution import Execution, Request
+from .execution import Execution, Request, no_such_job
 from .marks import Mark, MarkReader, new_id
 from .powershell_supervisor import Supervisor
 
@@ -29,17 +30,16 @@ class PowerShellJob(Execution):
         self._offsets = {1: 0, 2: 0}
         self._log_offset = 0
         self._lost_at = 0.0
-        self._stopping = False
         self._known = False  # to the model, so its log must stay
         self._reading = asyncio.Lock()
 
     async def start(self, supervisor: Supervisor, request: Request) -> None:
-        self._supervisor, self._request = supervisor, request
+        self._supervisor, self._request = supervisor, replace(request, stdin=b"")
         self.write = request.sink or self.write
         self._known = request.background
         text = "\0".join([self.id, request.command, *request.folders]).encode()
         for_worker = b"\n" + struct.pack("<i", len(text)) + text + request.stdin
-        title = self._settings.mask(" ".join(request.command.split()))[:120] or "-"
+        title = request.title(self._settings)
         supervisor.listen(self.id, self._take)
         supervisor.order(
             "run",
@@ -56,14 +56,7 @@ class PowerShellJob(Execution):
     async def wait(self, deadline: float) -> None:
         if self.recoverable:
             self.recoverable, self.ended_at, self.problem = False, None, None
-        pause = 0.02
-        while not self.ended:
-            if not self._supervisor:
-                await self._read_log(deadline)
-            if self.ended or (left := deadline - time.monotonic()) <= 0:
-                return
-            await self._until_changed(min(left, pause))
-            pause = min(pause * 1.5, 0.1 if self._stopping else 1)
+        await self._poll(deadline, self._read_log)
 
     def stop(self) -> None:
         self._stopping = True
@@ -140,12 +133,16 @@ class PowerShellJob(Execution):
         self._changed.set()
 
     async def _read_log(self, deadline: float) -> None:
+        if self._supervisor:
+            return
         try:
             async with asyncio.timeout(max(deadline - time.monotonic(), 30)), self._reading:
                 _, answer = await self._ask("read", self.id, self._log_offset, int(self._stopping))
                 *messages, (state, offset) = answer
                 self._log_offset = int(offset)
-        except (TimeoutError, LinkLost):
+        except (TimeoutError, Problem) as error:
+            if not self._request and isinstance(error, ConnectFailed):
+                raise
             self.notes.append("The host did not answer in time; this is its last known state")
             return
         for message in messages:
@@ -153,9 +150,7 @@ class PowerShellJob(Execution):
         if self.ended or state == "running" or time.monotonic() < self._lost_at + PATIENCE:
             return
         if state == "missing" and not self._request:
-            self._end(
-                NotStarted(f"There is no job {self.id} on this host.", 'job: "list" lists them.')
-            )
+            self._end(no_such_job(self.id))
         else:
             cause = "The host has no exit code for the job, so its outcome is unknown."
             self._end(LinkLost(cause, "Check the host's state before running it again."))

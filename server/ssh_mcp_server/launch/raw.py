@@ -6,7 +6,7 @@ import time
 from typing import TYPE_CHECKING
 
 from ..errors import BadInput, LinkLost, NotStarted
-from .execution import Execution, Request, Shell
+from .execution import Execution, Request, Shell, no_such_job
 from .host import Host
 from .link import Link
 from .marks import new_id
@@ -44,7 +44,7 @@ class RawShell(Shell):
         return link, await link.channel()
 
     def find(self, job_id: str) -> Execution:
-        raise BadInput(f"There is no job {job_id}.", "On this host jobs end with the server.")
+        raise no_such_job(job_id)
 
     async def list_jobs(self) -> list[tuple[str, str, str]]:
         return []

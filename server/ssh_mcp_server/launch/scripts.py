@@ -48,9 +48,14 @@ def program(mark_id: str, name: str, script: str) -> bytes:
     return encode(f"{assign(mcp_id=mark_id, mcp_name=name)}eval {literal(text)}")
 
 
-def inner_shell(mark_id: str) -> str:
-    """Waits, inside any sandbox, for a PATH and then for `command_line`."""
-    return f"{_mark(mark_id, 'ready')}; IFS= read -r PATH && export PATH && {_READ_AND_RUN}"
+def inner_shell(mark_id: str, shell: str) -> str:
+    """Waits, inside any sandbox, for a PATH and then for `command_line`. What can be done before
+    the command comes is done here: a shell reads a pipe at only 1.5 bytes a microsecond."""
+    return (
+        f"{_mark(mark_id, 'ready')}; {_NO_PROMPTS}; cd 2>/dev/null;"
+        f" _run() {{ {_mark(mark_id, 'go', 'inside')}; {_RUN_WITH[shell]}; }};"
+        f" IFS= read -r PATH && export PATH && {_READ_AND_RUN}"
+    )
 
 
 def stdin_block(mark_id: str, data: bytes) -> bytes:
@@ -60,32 +65,30 @@ def stdin_block(mark_id: str, data: bytes) -> bytes:
 
 def command_line(mark_id: str, request: Request, wrapper: Wrapper, shell: str) -> str:
     """`go` says that the request was taken; `inside`, that the command itself is next."""
-    go, inside = _mark(mark_id, "go"), _mark(mark_id, "inside")
-    enter = [_NO_PROMPTS]
-    enter += [
+    enter = [
         f"CDPATH= cd {_path(folder)} 2>/dev/null || {_fail(mark_id, 'no-cwd')}"
         for folder in request.folders
     ]
-    shell = wrapper.shell or shell
     if shell == "bash":
         enter.append(f"command -v bash >/dev/null || {_fail(mark_id, 'no-bash')}")
-    run = "\n".join([*enter, inside, _RUN_WITH[shell]])
     given = f"set -- {literal(request.command)}; "
-    steps = ["cd 2>/dev/null"]
     words = ["env", *wrapper.words] if "=" in "".join(wrapper.words[:1]) else wrapper.words
 
     if wrapper.takes_one_word:
-        steps += [*enter, f"command -v {_word(words[0])} >/dev/null || exec {_word(words[0])}"]
         if words[-1] == "-c" and not any("{}" in word for word in words):
             words = [*words, "{}"]
         if any(map(_is_script, words)):
             given += assign(_quoted=quote(request.command))
-        steps += [go, inside, " ".join(["exec", *map(_fill, words)])]
+        steps = [*enter, f"command -v {_word(words[0])} >/dev/null || exec {_word(words[0])}"]
+        steps += [_mark(mark_id, "go", "inside"), " ".join(["exec", *map(_fill, words)])]
     elif words or request.sudo:
+        # A wrapper may clear the environment, or lead into a container with other folders.
+        run = "\n".join([_NO_PROMPTS, *enter, _mark(mark_id, "inside"), _RUN_WITH[shell]])
         run = _under_sudo(mark_id, run) if request.sudo else run
-        steps += [go, " ".join(["exec", *map(_word, words), "sh -c", quote(run), 'sh "$1"'])]
+        wrapped = " ".join(["exec", *map(_word, words), "sh -c", quote(run), 'sh "$1"'])
+        steps = [_mark(mark_id, "go"), wrapped]
     else:
-        steps += [*enter, go, inside, _RUN_WITH[shell]]
+        steps = [*enter, '_run "$1"']
     return given + "eval " + literal("\n".join(steps))
 
 
@@ -102,8 +105,8 @@ def _under_sudo(mark_id: str, run: str) -> str:
     )
 
 
-def _mark(mark_id: str, word: str) -> str:
-    one = f'printf "\\036{mark_id} {word}\\n"'
+def _mark(mark_id: str, *words: str) -> str:
+    one = f'printf "\\036{mark_id} %s\\n" {" ".join(words)}'
     return f"{one}; {one} >&2"
 
 

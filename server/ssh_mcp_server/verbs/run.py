@@ -64,7 +64,10 @@ async def _run(runner: Runner, request: Request) -> int:
             raise
         return READER_GONE
     hints = (await runner.shell()).explain(errors.decode(errors="replace"))
-    for line in [*result.notes, *hints, *([result.ending] if result.is_error else [])]:
+    remarks = [*result.notes, *hints, *([result.ending] if result.is_error else [])]
+    if remarks and errors and not errors.endswith(b"\n"):
+        print(file=sys.stderr)
+    for line in remarks:
         print(f"{runner.settings.name}: {line}", file=sys.stderr)
     if result.timed_out:
         return TIMED_OUT
