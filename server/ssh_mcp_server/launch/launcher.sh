@@ -73,10 +73,8 @@ control() {
     fi
     printf '%s\n' "$mcp_path"
     IFS= read -r request && eval "$request" && IFS= read -r line || exit
-    if [ "$mcp_spare" ]; then
-        touched "$@" && sums=$(checksums "$@")
-        [ "$sums" = "$mcp_seen" ] && is_fresh || { note stale; exit; }
-    fi
+    [ "$mcp_spare" ] && touched "$@" && sums=$(checksums "$@")
+    [ "$sums" = "$mcp_seen" ] && is_fresh || { note stale; exit; }
     # All of stdin first: a cut link must not feed the command half of it.
     if [ "$size" ]; then
         LC_ALL=C

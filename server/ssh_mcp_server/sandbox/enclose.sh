@@ -11,13 +11,13 @@ is_as_checked() { [ "$(mcp_id=; basis)" = "$srt_basis" ]; }
 
 is_fresh() {
     [ "$srt_mounts" ] || return
-    [ -z "$spare" ] || { is_as_checked && [ "$(mounts; echo .)" = "$srt_mounts" ]; }
+    [ -z "$mcp_spare" ] || { is_as_checked && [ "$(mounts; echo .)" = "$srt_mounts" ]; }
 }
 
 # srt reads the policy that we checked from a pipe, so no file can stand in for it.
 enclose() {
     # Waits for `control`, so that it can report a stale policy before the launcher ends.
-    [ "$srt_mounts" ] && cd "$srt_private/run" || { read -r _; exit 1; }
+    [ "$srt_mounts" ] && cd "$srt_private/run" || { cat >/dev/null; exit 1; }
     unset SSH_CLIENT SSH2_CLIENT NODE_OPTIONS
     export PATH="$srt_path:$PATH" TMPDIR="$srt_private/run" CLAUDE_CODE_TMPDIR="$srt_private/tmp"
     spawn "$srt_program" --settings /dev/fd/5 -- sh -c "$srt_seal" sh "$@" 5<<EOF
