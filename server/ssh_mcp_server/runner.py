@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 class Runner:
     """One host. Its methods raise a Problem only if nothing ran."""
 
+    prepares_after = 0.001  # seconds, so that the answer goes out first
+
     def __init__(
         self,
         settings: Settings,
@@ -198,8 +200,7 @@ class Runner:
         if not execution.ended or execution.recoverable:
             self._remember(execution)
         if self._shell:
-            # After the answer has gone out.
-            asyncio.get_running_loop().call_later(0.001, self._shell.prepare)
+            asyncio.get_running_loop().call_later(self.prepares_after, self._shell.prepare)
         result = Result.of(execution, self.settings, self.host.take_notices(), began)
         if self._shell:
             result.notes.extend(self._shell.explain(f"{result.stdout}\n{result.stderr}"))

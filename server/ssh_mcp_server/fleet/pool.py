@@ -20,6 +20,8 @@ RECHECK = 0.25  # jobs end and logins stall without telling the pool
 class MemberRunner(Runner):
     """Its advice on how to follow a job names the host too."""
 
+    prepares_after = 0.3  # the other hosts' answers go first
+
     async def execute(self, *args: Any, **options: Any) -> Result:
         return self._with_host(await super().execute(*args, **options))
 
