@@ -51,12 +51,13 @@ def read_json(path: Path) -> dict[str, Any]:
         return {}
     except (OSError, ValueError, RecursionError) as error:
         raise BadInput(f"Cannot read {path}: {error}.", "Repair or delete it.") from None
-    if not isinstance(record, dict) or record.get("format") != FORMAT:
+    known = isinstance(record, dict) and record.get("format") == FORMAT
+    if not known or not isinstance(record.get("settings", {}), dict):
         raise BadInput(
             f"{path} is not in a format that this version knows.",
             "Rebuild the bundle with the latest ssh-mcp-build, or delete the file.",
         )
-    return record
+    return dict(record)
 
 
 def write_json(path: Path, record: dict[str, Any]) -> None:

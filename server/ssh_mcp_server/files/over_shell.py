@@ -3,10 +3,10 @@
 import errno
 import re
 import stat
-from importlib import resources
 from shlex import join
 
 from ..errors import LinkLost, Problem
+from ..launch import scripts
 from ..launch.execution import Request
 from ..launch.marks import MarkReader, new_id
 from ..runner import Runner
@@ -15,9 +15,7 @@ from .store import MAX_ENTRIES, TO_THE_END, Place, Sink, Take, owner_would_chang
 BLOCK = 4 << 20  # of an upload; the host's shell holds one in memory
 OWNER_DIFFERS = 77
 KINDS = {"-": stat.S_IFREG, "d": stat.S_IFDIR}
-SCRIPT = re.sub(
-    r"(?m)^ *(#.*\n|\n)?", "", resources.files(__package__).joinpath("files.sh").read_text("utf-8")
-)
+SCRIPT = scripts.load("files.sh", __package__)
 
 Step = tuple[object, ...]  # a function of files.sh, or a program, and its arguments
 

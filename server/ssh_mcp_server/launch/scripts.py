@@ -22,9 +22,9 @@ _RUN_WITH = {"auto": f"command -v bash >/dev/null && {_BASH}; {_SH}", "bash": _B
 
 
 @functools.cache
-def load(name: str) -> str:
+def load(name: str, package: str | None = __package__) -> str:
     """A script without comments and indentation: the host reads it a byte at a time."""
-    text = resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
+    text = resources.files(package or "").joinpath(name).read_text(encoding="utf-8")
     return re.sub(r"(?m)^ *(#.*\n|\n)?| # .*", "", text)
 
 

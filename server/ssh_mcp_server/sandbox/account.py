@@ -40,7 +40,7 @@ class Account:
 
 
 def script(name: str) -> str:
-    return scripts.load(f"../sandbox/{name}")
+    return scripts.load(name, __package__)
 
 
 async def ask(link: Link, text: str) -> tuple[list[tuple[str, str]], bytes]:
