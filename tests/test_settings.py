@@ -61,6 +61,7 @@ def test_answers_saved_for_one_host_do_not_reach_another():
         ("host", "-oProxyCommand=x"),
         ("host", "me:hunter2@box"),
         ("key", "-----BEGIN OPENSSH PRIVATE KEY----- hunter2"),
+        ("host", "ssh -p 22 me@box"),
         ("user", "a;b"),
         ("port", "22.5"),
         ("timeout", "nan"),

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from ssh_mcp_server import __version__
+from ssh_mcp_server import __version__, wrapper
 from ssh_mcp_server.clients import CLIENTS
 from ssh_mcp_server.errors import BadInput, Problem
 from ssh_mcp_server.settings import SPECS, flag
@@ -145,6 +145,8 @@ def _next_steps(target: Target, out: Path, installing: list[str]) -> None:
     pyz = f"{out / target.name}.pyz"
     start = f'python "{pyz}"' if os.name == "nt" else shlex.join(["python3", pyz])
     host = "" if target.reaches else " --host USER@ADDRESS"
+    if wrapper.parse(target.settings.get("wrapper", "none")).srt:
+        print(f"Set up srt:      {start} sandbox{host}")
     print(f"Test it:         {start} check{host}")
     if not installing:
         print(f"Claude Desktop:  open {out / target.name}.mcpb where Claude Desktop runs")

@@ -33,6 +33,8 @@ class Target:
         if self.fleet:
             return f"{len(self.hosts)} host{'s' * (len(self.hosts) != 1)}"
         host, user = self.settings.get("host", ""), self.settings.get("user")
+        if host and (port := self.settings.get("port")):
+            host = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
         return f"{user}@{host}" if host and user else str(host)
 
 

@@ -6,7 +6,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from . import __version__
 from .bundle import Bundle
@@ -27,6 +27,13 @@ VERBS = {
 FLAGS = {key: spec for key, spec in SPECS.items() if not (spec.secret or spec.build_only)}
 
 
+class _Parser(argparse.ArgumentParser):
+    advice = ""
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}. {self.advice}--help lists the settings.\n")
+
+
 def main(bundle: Bundle, argv: Sequence[str]) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -38,7 +45,7 @@ def main(bundle: Bundle, argv: Sequence[str]) -> int:
         parser = _parser(bundle, name)
         if hasattr(verb, "add_arguments"):
             verb.add_arguments(parser)
-        args = parser.parse_intermixed_args(argv)
+        args = parser.parse_intermixed_args(argv, argparse.Namespace(argv=list(argv)))
         status: int = verb.main(bundle, {key: getattr(args, key) for key in FLAGS}, args)
         sys.stdout.flush()
     except Problem as problem:
@@ -63,7 +70,7 @@ def _refuse_unavailable_flags(bundle: Bundle, argv: Sequence[str]) -> None:
 
 
 def _find_verb(bundle: Bundle, argv: Sequence[str]) -> str | None:
-    parser = argparse.ArgumentParser(bundle.archive.name, add_help=False, allow_abbrev=False)
+    parser = _Parser(bundle.archive.name, add_help=False, allow_abbrev=False)
     _add_settings(parser)
     words = [word for word in parser.parse_known_args(argv)[1] if word in VERBS]
     return words[0] if words else None
@@ -71,7 +78,7 @@ def _find_verb(bundle: Bundle, argv: Sequence[str]) -> str | None:
 
 def _parser(bundle: Bundle, verb: str | None) -> argparse.ArgumentParser:
     listing = "\n".join(f"  {name:<11}{summary}" for name, summary in VERBS.items())
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         bundle.archive.name,
         usage=None if verb else "%(prog)s [VERB] [settings]",
         description=VERBS[verb] if verb else f"An MCP server for SSH.\n\nverbs:\n{listing}",
@@ -79,9 +86,12 @@ def _parser(bundle: Bundle, verb: str | None) -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    parser.add_argument("--version", action="version", version=f"{bundle.name} {__version__}")
     if verb:
         parser.add_argument("verb", choices=[verb], metavar=verb, help=argparse.SUPPRESS)
+        parser.advice = "Put the whole command in quotes. " * (verb == "run")
+    else:
+        parser.add_argument("--version", action="version", version=f"{bundle.name} {__version__}")
+        parser.advice = f"The verbs are {', '.join(VERBS)}. "
     _add_settings(parser)
     return parser
 

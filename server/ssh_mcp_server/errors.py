@@ -40,3 +40,7 @@ class ChannelRefused(Problem):
 
 class NotStarted(Problem):
     """The host was reached, but the command did not run."""
+
+
+class SudoRejected(NotStarted):
+    """Another try with the same password could lock the account."""

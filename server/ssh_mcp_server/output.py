@@ -74,7 +74,14 @@ def clean(text: str) -> str:
     text = _ESCAPES.sub("", text)
     if "\b" in text:
         text = "\n".join(map(_apply_backspaces, text.split("\n")))
-    return _REDRAWN.sub("", text) if "\r" in text else text
+    return _REDRAWN.sub("", text) if "\r" in text and not _has_cr_line_ends(text) else text
+
+
+def _has_cr_line_ends(text: str) -> bool:
+    """A progress bar's frames differ in little but numbers; the lines of a file, in words."""
+    if "\n" in text or not text.endswith("\r"):
+        return False
+    return len(set(re.sub(r"[^\w\r]|\d", "", text).split())) > max(2, text.count("\r") // 2)
 
 
 def _apply_backspaces(line: str) -> str:

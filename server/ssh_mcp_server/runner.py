@@ -10,7 +10,7 @@ from typing import Any
 
 from . import validate, wrapper
 from .audit import Audit
-from .errors import BadInput, NotStarted, Refused
+from .errors import BadInput, NotStarted, Refused, SudoRejected
 from .launch.execution import Execution, Request, Shell, no_such_job
 from .launch.host import Host
 from .result import Result
@@ -48,7 +48,7 @@ class Runner:
         self._shell: Shell | None = None
         self._jobs: dict[str, Execution] = {}
         self._calls = 0
-        self._sudo_rejected: NotStarted | None = None
+        self._sudo_rejected: SudoRejected | None = None
 
     @property
     def connected(self) -> bool:
@@ -100,12 +100,17 @@ class Runner:
         """Hands back a job at `answer_within`, unless `to_the_end`."""
         with self.audit.call(tool, request.command) as entry:
             entry.update(cwd="/".join(request.folders) or None, sudo=request.sudo)
-            dialect = self.dialect
+            began, dialect = time.monotonic(), self.dialect
             self.judge(request, interactive=tool == "command")
             await self.shell()
             if self.dialect != dialect:
                 self.judge(request, interactive=tool == "command")
-            return await self.execute(request, progress, to_the_end=to_the_end, entry=entry)
+            if request.sudo and request.background:  # nobody would be there to see a rejection
+                await self.execute(Request("true", timeout=STARTS_WITHIN, sudo=True))
+                self.check_sudo()
+            return await self.execute(
+                request, progress, to_the_end=to_the_end, entry=entry, began=began
+            )
 
     async def execute(
         self,
@@ -114,25 +119,22 @@ class Runner:
         *,
         to_the_end: bool = True,
         entry: dict[str, Any] | None = None,
+        began: float | None = None,
     ) -> Result:
         """Runs under the wrapper. The caller has judged the call and records it."""
-        began = time.monotonic()
+        began = began or time.monotonic()
         self._calls += 1
         try:
-            execution = await self._start(request)
+            execution = await self._start(request, began)
             deadline = math.inf if to_the_end else began + self.settings.answer_within
             try:
-                if not request.background:
+                if not (request.background or execution.ended):
                     await _follow(execution, deadline, progress)
             except asyncio.CancelledError:
                 if not self.host.quitting:
                     execution.stop()
                     execution.hand_back()
                 raise
-            if request.sudo and isinstance(execution.problem, NotStarted):
-                self._sudo_rejected = (
-                    execution.problem if "sudo" in execution.problem.cause else None
-                )
             return self._report(execution, entry, began)
         finally:
             self._calls -= 1
@@ -165,11 +167,11 @@ class Runner:
             self._shell = self._shell or make_shell(self.host, self.dialect)
         return self._shell
 
-    async def _start(self, request: Request) -> Execution:
+    async def _start(self, request: Request, began: float) -> Execution:
         # Big input gets longer, as if the link carried 1 Mbit/s.
         seconds = max(self.settings.answer_within, STARTS_WITHIN) + len(request.stdin) // 125_000
         try:
-            async with asyncio.timeout(seconds):
+            async with asyncio.timeout(began + seconds - time.monotonic()):
                 return await (await self.shell()).start(request)
         except TimeoutError:
             raise NotStarted(
@@ -186,7 +188,7 @@ class Runner:
         if not self.settings.sudo_password or "\n" in self.settings.sudo_password:
             name = variable(self.settings.name, "sudo_password")
             raise BadInput("sudo: true needs a one-line sudo password.", f"Set {name}.")
-        if self._sudo_rejected:  # more tries would lock the account
+        if self._sudo_rejected:
             raise self._sudo_rejected
 
     def _remember(self, execution: Execution) -> None:
@@ -195,6 +197,8 @@ class Runner:
             del self._jobs[min(self._jobs, key=lambda job_id: not self._jobs[job_id].ended)]
 
     def _report(self, execution: Execution, entry: dict[str, Any] | None, began: float) -> Result:
+        if isinstance(execution.problem, SudoRejected):
+            self._sudo_rejected = execution.problem
         if not execution.ended:
             execution.hand_back()
         if not execution.ended or execution.recoverable:

@@ -10,7 +10,7 @@ from .values import Hop
 
 TOOL_GROUPS = ("command", "files", "docker", "git", "ping", "hosts")
 LONGEST = 30 * 86400
-seconds = values.number(0.1, LONGEST)
+seconds = values.number(0.1, LONGEST, "a number of seconds")
 
 
 @dataclass(frozen=True)

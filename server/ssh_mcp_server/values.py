@@ -58,14 +58,14 @@ def name(raw: object) -> str:
     return value
 
 
-def number(low: float, high: float) -> Callable[[object], float]:
+def number(low: float, high: float, kind: str = "a number") -> Callable[[object], float]:
     def read(raw: object) -> float:
         try:
             value = float(str(raw))
         except ValueError:
             value = math.nan
         if not low <= value <= high:
-            raise ValueError(f"must be a number from {low} to {high}")
+            raise ValueError(f"must be {kind} from {low} to {high}")
         return int(value) if value.is_integer() else value
 
     return read
@@ -128,8 +128,8 @@ def patterns(raw: object) -> tuple[str, ...]:
 
 def user(raw: object) -> str:
     # These reach `ssh -G` and a ProxyCommand's %r, where they must stay text.
-    if not re.fullmatch(r"\w[\w.@\\ +-]*\$?", value := text(raw)):
-        raise ValueError("must be an account name")
+    if not re.fullmatch(r"(?!ssh |.* -)\w[\w.@\\ +-]*\$?", value := text(raw)):
+        raise ValueError("must name an account, without `ssh` or its options")
     return value
 
 

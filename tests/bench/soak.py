@@ -20,7 +20,7 @@ async def soak(stage):
     relay = stage.enter_context(contextlib.closing(Relay(sshd.port)))
     kinds = chance.choices([relay.cut, sshd.restart, relay.silence], [5, 4, 1], k=FAULTS)
     faults = dict(zip(chance.sample(range(200, CALLS - 200), FAULTS), kinds, strict=True))
-    numbers, outcomes, sizes, slowest = iter(range(CALLS)), {}, [], 0.0
+    numbers, texts, sizes, slowest = iter(range(CALLS)), {}, [], 0.0
     one_fault = asyncio.Lock()
 
     async def fault(action):
@@ -39,7 +39,7 @@ async def soak(stage):
             began = time.monotonic()
             text = await asyncio.wait_for(server.run(f"echo {n} | tee -a soak"), HANG)
             slowest = max(slowest, time.monotonic() - began)
-            outcomes[n] = _judge(n, text)
+            texts[n] = text
 
     async with stage.ours(relay) as server:
         await server.run("true")
@@ -47,9 +47,10 @@ async def soak(stage):
             for _ in range(4):
                 group.create_task(work(server, group))
     runs = collections.Counter(map(int, (stage.account.home / "soak").read_text().split()))
+    outcomes = {n: _judge(n, text) for n, text in texts.items()}
     for n, outcome in outcomes.items():
         if runs[n] not in {"right": [1], "not run": [0], "unknown": [0, 1]}.get(outcome, []):
-            print(f"call {n} ran {runs[n]} times: {outcome}")
+            print(f"call {n} ran {runs[n]} times: {texts[n]!r}")
             outcomes[n] = "wrong"
     count = collections.Counter(outcomes.values())
     twice = sum(times > 1 for times in runs.values())
@@ -65,4 +66,4 @@ def _judge(n, text):
         return "right"
     if "outcome is unknown" in text:
         return "unknown"
-    return text if "[exit" in text else "not run"
+    return "wrong" if "[exit" in text else "not run"

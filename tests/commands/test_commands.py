@@ -150,6 +150,63 @@ async def test_what_is_left_in_the_background_lives_on(bundle_for, account):
     wait_until(lambda: int((account.home / "beat").read_text() or 0) >= later)
 
 
+async def test_a_search_for_processes_does_not_find_its_own_shell(bundle_for):
+    async with bundle_for().serve() as box:
+        search = "pgrep -u $(id -u) -f no-such-service || echo none; env | grep -c no-such-service"
+        assert await box.text(search) == "none\n0\n[exit 1]"
+
+
+async def test_output_through_process_substitution_arrives(bundle_for):
+    async with bundle_for().serve() as box:
+        for _ in range(10):
+            assert await box.text("exec > >(tee log) 2>&1; echo hello") == "hello\n[exit 0]"
+
+
+async def test_a_command_that_leaves_its_output_non_blocking_ends(bundle_for):
+    fill = "import os\nos.set_blocking(1, False)\nwhile True: os.write(1, b'x' * 65536)"
+    async with bundle_for("--answer-within", 10).serve() as box:
+        for _ in range(6):
+            assert (await box.text("python3 2>/dev/null", stdin=fill)).endswith("[exit 1]")
+
+
+async def test_a_call_cancelled_during_a_slow_login_never_starts(bundle_for, account):
+    account.write(".profile", "touch begun; sleep 2; touch finished\n")
+    async with bundle_for().serve() as box:
+        call = asyncio.create_task(box.call(command="touch ran"))
+        await asyncio.to_thread(wait_until, (account.home / "begun").exists)
+        call.cancel()
+        await asyncio.to_thread(wait_until, (account.home / "finished").exists)
+        assert await box.text("ls ran 2>/dev/null") == "[exit 2]"
+
+
+async def test_the_logins_variables_and_a_stuck_profile_do_no_harm(bundle_for, account):
+    account.write(".bashrc", "export me=1 why=2 status=3 line=4 TMOUT=1\n")
+    account.write(".profile", "sleep 999\n")
+    async with bundle_for().serve() as box:
+        assert await box.text("sleep 2; echo $me$why$status$line") == "1234\n[exit 0]"
+
+
+async def test_the_timeout_survives_a_spell_at_the_process_limit(bundle_for, account):
+    account.write(".bashrc", "ulimit -u 50\n")
+    hog = (
+        "import os, time\nuntil = time.time() + 3\nwhile time.time() < until:\n"
+        "    try: os.fork() or (time.sleep(until - time.time()), os._exit(0))\n"
+        "    except OSError: print('full', flush=True); time.sleep(0.01)\n"
+        "while True: os.wait()"
+    )
+    async with bundle_for().serve() as box:
+        text = await box.error("python3 2>/dev/null; echo freed; sleep 99", stdin=hog, timeout=6)
+        assert text.endswith("full\nfreed\n[timed out and was killed]")
+
+
+async def test_a_wrapper_that_hides_the_command_is_not_said_to_have_run_nothing(
+    bundle_for, account
+):
+    account.write("wrap", '#!/bin/sh\nexec "$@" >>log 2>&1\n', 0o755)
+    async with bundle_for("--wrapper", "~/wrap").serve() as box:
+        assert "unless it forks or redirects output" in await box.error("true")
+
+
 async def test_a_command_outlives_the_client(bundle_for, account):
     async with bundle_for().serve() as box:
         work = "touch begun; for n in $(seq 40); do echo $n; sleep 0.05; done; touch done"
@@ -221,6 +278,10 @@ def test_run_gives_the_streams_whole_and_the_exit_code(bundle_for):
     numbers = "".join(f"{n}\n" for n in range(1, 300_001)).encode()
     assert (ran.returncode, ran.stderr, ran.stdout) == (9, b"e\n", b"\0\xff\r" + numbers)
     assert bundle.verb("run", "sleep 9", "--timeout", 1).returncode == 124
+    assert bundle.verb("run", "echo", "two", "words").stdout == "two words\n"
+    for unquoted in ("echo mysql --port 1", "echo --timeout 5 x", "ls -la", "git --version"):
+        ran = bundle.verb("run", *unquoted.split())
+        assert (ran.returncode, ran.stdout) == (2, "") and "in quotes" in ran.stderr
     assert bundle.verb("run", "forbidden").returncode == 126
     assert bundle.verb("run", "--dry-run", "forbidden", "--port", 1).returncode == 126
     assert bundle.verb("run", "--dry-run", "ls", "--port", 1).stdout == "allowed\n"

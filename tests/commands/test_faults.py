@@ -45,8 +45,20 @@ async def test_a_command_that_started_unheard_is_not_sent_again(bundle, relay, a
         await box.text("true")
         await asyncio.sleep(0.5)
         relay.silence(["down"])
-        assert "outcome is unknown" in await box.error("echo once >>ran")
-        assert await box.text("cat ran") == "once\n[exit 0]"
+        text = await box.error("echo once >>ran; until [ -e finish ]; do sleep 0.1; done; exit 3")
+        assert "outcome is unknown" in text
+        await until(lambda: list(account.home.glob(".ssh-mcp/box/*/2.0")))
+        assert await box.text("touch finish; cat ran") == "once\n[exit 0]"
+        assert (await box.text(job=job_id(text))).endswith("[exit 3]")
+
+
+async def test_a_cancel_on_a_silent_link_is_delivered_later(bundle, relay, account):
+    async with bundle.serve() as box:
+        call = asyncio.create_task(box.call(command="sleep 0.5; touch begun; sleep 9001"))
+        await until((account.home / "begun").exists)
+        relay.silence()
+        call.cancel()
+        await until(lambda: not account.processes("sleep 9001"), 30)
 
 
 @pytest.mark.parametrize("fault", ["cut", "silence"])

@@ -107,6 +107,8 @@ def test_a_character_split_between_two_results_stays_whole():
     [
         ("a\r\nb\r\n", "a\r\nb\r\n"),
         ("1%\r2%\r\x1b[Kdone\r\nnext", "done\r\nnext"),
+        ("x,1\ry,2\rz,3\r", "x,1\ry,2\rz,3\r"),
+        ("got 1\rgot 2\rgot 3\rdone\r", "done\r"),
         ("50%\r100%\r", "100%\r"),
         ("\x1b]8;;http://x\x1b\\link\x1b]8;;\x07\x1b(B\x1b[m", "link"),
         ("N\bNA\bA 10%\b\b\b99%", "NA 99%"),

@@ -35,9 +35,11 @@ async def test_the_password_reaches_only_sudo(bundle_for, account, grant, tag):
         text = await box.text("id -u; nice; pwd; cat", sudo=True, stdin="given\n", cwd="~")
         assert text.startswith(f"0\n5\n{account.home}\ngiven\n") and text.endswith("[exit 0]")
         assert "deny" in await box.error("rmdir nothing", sudo=True)
-        call = asyncio.create_task(box.error(f"sleep {account.uid}", sudo=True, timeout=2))
+        assert "Cannot enter" in await box.error("true", sudo=True, cwd="/etc/sudoers.none")
+        daemon = f"setsid -f sleep {account.uid}; sleep 99"
+        call = asyncio.create_task(box.error(daemon, sudo=True, timeout=2))
         (sleeper,) = await asyncio.to_thread(wait_until, lambda: running(str(account.uid)))
-        for process in [sleeper, *sleeper.parents()[:4], *account.processes("_l")]:
+        for process in [sleeper, *account.processes("_l")]:
             for part in ("cmdline", "environ"):
                 seen = Path(f"/proc/{process.pid}/{part}")
                 assert not seen.exists() or account.password.encode() not in seen.read_bytes()
@@ -51,6 +53,12 @@ async def test_a_timeout_kills_what_sudo_started(bundle_for, account, grant):
         stubborn = f"sudo sh -c \"trap '' TERM; sleep {account.uid}; :\""
         assert "timed out" in await box.error(stubborn, timeout=1)
         assert not running(str(account.uid))
+
+
+async def test_a_background_job_does_not_hide_a_wrong_password(bundle_for, grant):
+    grant()
+    async with bundle_for().serve(env={"MCP_BOX_SUDO_PASSWORD": "not-this-one"}) as box:
+        assert "did not accept" in await box.error("true", sudo=True, background=True)
 
 
 async def test_a_wrong_password_is_tried_once(bundle_for, account, grant):

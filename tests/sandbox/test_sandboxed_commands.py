@@ -119,3 +119,9 @@ async def test_nothing_runs_without_a_working_srt_and_policy(host):
         host.write(host.bin / "srt", "#!/bin/sh\necho broken >&2\n", 0o755)
         assert "broken" in await box.error("touch work/ran")
     assert not (host.home / "work/ran").exists()
+
+
+async def test_output_through_process_substitution_arrives(host):
+    async with host.serve() as box:
+        for _ in range(4):
+            assert await box.text("exec > >(sleep 0.03; cat); echo hello") == "hello\n[exit 0]"

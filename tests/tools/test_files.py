@@ -1,6 +1,7 @@
 """The file tools give the same results by SFTP, by GNU commands and by busybox."""
 
 import asyncio
+import contextlib
 import os
 import random
 import re
@@ -161,8 +162,11 @@ async def test_a_cut_or_stopped_transfer_leaves_the_old_file(
         ("upload", account.home, {"local_path": "big", "remote_path": "old"}),
         ("download", local, {"local_path": "old", "remote_path": "big"}),
     ]:
-        with pytest.raises(LinkLost):
+        with contextlib.suppress(LinkLost):
             await interrupted(verb, folder, True, **paths)
+            # A block of an upload by commands is sent again if it never started.
+            assert (verb, wrapper, old.read_bytes()) == ("upload", "nice", b"n" * (12 << 20))
+            old.write_text("old")
         assert not leftovers(folder)
         assert await interrupted(verb, folder, False, **paths) == "[stopped]"
         assert old.read_text() == (local / "old").read_text() == "old"

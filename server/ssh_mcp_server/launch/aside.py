@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 
-from ..errors import LinkLost, NotStarted
+from ..errors import ChannelRefused, LinkLost, NotStarted
 from . import scripts
 from .link import Link
 from .marks import Mark, MarkReader, new_id
@@ -28,7 +28,12 @@ async def ask(link: Link, name: str, script: str) -> list[bytes | Mark]:
         if size > MAX_REPLY or Mark("done") in pieces[-2:]:
             finished.set()
 
-    channel = await link.channel()
+    deadline = asyncio.get_running_loop().time() + ANSWERS_WITHIN
+    try:
+        async with asyncio.timeout_at(deadline):
+            channel = await link.channel()
+    except TimeoutError:
+        raise ChannelRefused("The host gives us no channel.", "Check its MaxSessions.") from None
     try:
         channel.start(scripts.EXEC_REQUEST, on_data, finished.set)
         # The client picks the moment at which it ends (ssh/turns.py).
@@ -36,7 +41,7 @@ async def ask(link: Link, name: str, script: str) -> list[bytes | Mark]:
         channel.send_nowait(scripts.program(mark_id, name, framed))
         link.open_ahead()
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(ANSWERS_WITHIN):
+            async with asyncio.timeout_at(deadline):
                 await finished.wait()
     finally:
         link.release(channel)

@@ -5,7 +5,7 @@ import contextlib
 import time
 from dataclasses import replace
 
-from ..errors import LinkLost, NotStarted, Problem
+from ..errors import LinkLost, NotStarted, Problem, SudoRejected
 from ..settings import variable
 from . import aside, scripts
 from .execution import Execution, Request, no_such_job
@@ -14,6 +14,7 @@ from .launcher import Launcher, Piece
 from .marks import Mark, MarkReader
 
 KEEP_CHANNEL_FOR = 0.5  # seconds, while other calls wait for one
+CANNOT_EXECUTE = (125, 126, 127)  # as shells, env, nice, timeout and docker exit
 PATIENCE = 2.5  # seconds for a job's files to catch up with what happened to it
 
 
@@ -98,6 +99,8 @@ class Job(Execution):
         alive = self._launcher.link.session.alive
         self._launcher = None
         self._lost = True
+        if self._stopping:  # the order may have gone down with the link
+            self._chore = asyncio.create_task(self._poll(time.monotonic() + 60, self._read_files))
         if self._known:
             self.notes.append("The connection dropped, so some output may be missing")
             self._changed.set()
@@ -116,12 +119,25 @@ class Job(Execution):
             self.notes.append(f"These processes could not be killed: {survivors}")
         problem = None
         if self._request and not why and "inside" not in self._heard:
-            problem = explain_failure(self._heard, self._request, self._host)
-            self.exit_code = None
+            problem = self._without_a_start(self._request)
+            self.exit_code = None if problem else self.exit_code
         self._let_go()
         self._end(problem)
         if self._detaching and not self._known:
             self._in_background('rm -rf "$mcp_dir/$job"')
+
+    def _without_a_start(self, request: Request) -> Problem | None:
+        """It has ended, and the mark that comes just before the command never arrived."""
+        refused = any(word.startswith("no-") for word in self._heard)
+        if self._lost and not refused:
+            return None  # the mark went down with the link
+        if refused or self.exit_code in CANNOT_EXECUTE:
+            return explain_failure(self._heard, request, self._host)
+        return Problem(
+            f"The wrapper `{self._host.settings.wrapper}` did not start the command, unless it"
+            f" forks or redirects output. It exited with {self.exit_code}.",
+            "Check that it works on the host.",
+        )
 
     def _in_background(self, script: str) -> None:
         async def run() -> None:
@@ -184,7 +200,7 @@ class Job(Execution):
         if "end" in said:
             self._heard.setdefault("end", said["end"])
             self._heard.setdefault("inside", "")
-            if len(self._complete) < 2:
+            if len(self._complete) < 2 and not self._lost:
                 self.notes.append("The host could not store the end of the output")
             self._finish()
         elif self._lost and "missing" in said:
@@ -218,8 +234,11 @@ def explain_failure(heard: dict[str, str], request: Request, host: Host) -> NotS
     elif "no-bash" in heard:
         cause, fix = "The host has no bash.", "Set shell to auto or sh."
     elif "no-sudo" in heard:
-        cause = "sudo did not accept the password."
-        fix = f"Correct {variable(settings.name, 'sudo_password')} and restart the server."
+        name = variable(settings.name, "sudo_password")
+        return SudoRejected(
+            "Nothing ran. sudo did not accept the password, or this account may not use sudo.",
+            f"Check {name} and sudoers, then restart the server.",
+        )
     elif "no-room" in heard:
         cause = "A background job needs room in ~/.ssh-mcp on the host, which cannot be written."
         fix = "Free some space, or run the command without background."

@@ -1,7 +1,7 @@
 """Our end of launcher.sh: one channel, which waits for one command."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from ..output import clean
@@ -23,6 +23,7 @@ class Launcher:
         self.link = link
         self.channel = channel
         self.readers = {1: MarkReader(self.id), 2: MarkReader(self.id)}
+        self._relay_readers = {stream: MarkReader(f"{self.id}-relay") for stream in (1, 2)}
         self.heard: dict[str, str] = {}  # each mark's details, by its word
         self.closed = False
         self.changed = asyncio.Event()
@@ -35,7 +36,7 @@ class Launcher:
 
     def start(self, name: str, shell: str, sandbox: str, **variables: object) -> None:
         script = scripts.assign(mcp_inner=scripts.inner_shell(self.id, shell), **variables)
-        script += f"{scripts.load('launcher.sh')}{sandbox}\nlaunch"
+        script += f"{scripts.load('spawn.sh')}{scripts.load('launcher.sh')}{sandbox}\nlaunch"
         self.channel.start(scripts.EXEC_REQUEST, self._receive, self._channel_ended)
         self.channel.send_nowait(scripts.program(self.id, name, script))
 
@@ -64,8 +65,12 @@ class Launcher:
         self.closed = True
         self.link.release(self.channel, f"{last_order}\n".encode() if last_order else b"")
 
+    def _pieces(self, stream: int, data: bytes) -> Iterator[Piece]:
+        for piece in self._relay_readers[stream].feed(data):
+            yield from self.readers[stream].feed(piece) if isinstance(piece, bytes) else [piece]
+
     def _receive(self, stream: int, data: bytes) -> None:
-        for piece in self.readers[stream].feed(data):
+        for piece in self._pieces(stream, data):
             if isinstance(piece, Mark):
                 self.heard.setdefault(*piece)
                 self._ends += piece.word == "end"

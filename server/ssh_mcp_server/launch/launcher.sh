@@ -1,10 +1,10 @@
-# Runs one command, then ends.
+# Runs one command, then ends. Comes after spawn.sh.
 #
 #   channel -> control | command | relay (one a stream) -> channel, or the job's files
 #
 # Given: mcp_ledger, mcp_first, mcp_background, mcp_reads, mcp_inner, mcp_spare, and mcp_path,
 # the login's PATH as it was when its files had the checksums mcp_seen.
-# Descriptors: 3 the channel's input, 4 a relay's output, 6 and 7 the command's two streams.
+# Descriptors: 3 and 4 the channel's input and an output of it, 6 and 7 the command's two streams.
 
 mcp_job=$mcp_dir/$mcp_id
 
@@ -12,18 +12,27 @@ mcp_job=$mcp_dir/$mcp_id
 enclose() { spawn "$@"; }
 is_fresh() { :; }
 
-# In a process group of its own, so that `kill 0` spares us.
-spawn() {
-    command -v setsid >/dev/null && exec setsid "$@"
-    set -m 2>/dev/null
-    "$@"
+alive() { kill -0 "$mcp_me"; }
+nap() { sleep "$1" || sleep 1; }
+
+# A mark on a pipe that the command may have left full and non-blocking.
+tell() {
+    naps=0
+    until mark "$@" || [ $((naps += 1)) = 500 ]; do nap 0.01; done
 }
 
-alive() { kill -0 "$me"; }
-nap() { sleep "$1" || sleep 1; }
 note() {
     [ -d "$mcp_job" ] && echo "$*" >>"$mcp_job/notes"
-    mark "$@" >&7
+    tell "$@" >&7
+}
+
+# A shell that cannot fork exits, unless under `command eval`. It cannot sleep then either.
+patiently() {
+    tries=0
+    until command eval "$*; :" || [ $((tries += 1)) = 9999 ]; do
+        spins=0
+        while [ $((spins += 1)) -lt 100000 ]; do :; done
+    done
 }
 
 # The write proves that the disk has room.
@@ -50,8 +59,15 @@ touched() {
     false
 }
 
+# A login that fails, or takes over ten seconds, adds nothing.
 login_path() {
-    found=$(printf 'echo\nenv\n' | "$SHELL" -l | sed -n '/^PATH=/{s///p;q;}')
+    found=$(
+        exec 3<&- 4>&- 6>&- 7>&-
+        {
+            { printf 'echo\nenv\n' | "$SHELL" -l; printf '\nPATH=\n'; } &
+            { sleep 10; printf '\nPATH=\n'; } &
+        } | sed -n '/^PATH=/{s///p;q;}'
+    )
     IFS=:
     for entry in $PATH; do
         case :$found: in *:"$entry":*) ;; *) found=${found:+$found:}$entry ;; esac
@@ -62,6 +78,7 @@ login_path() {
 # Takes the request and hands it to the waiting command shell. Every way out before that is safe
 # to retry. The request sets: size, limit, title, password.
 control() {
+    TMOUT=0
     # What shapes a login's environment.
     set -- ~/.profile ~/.bash_profile ~/.bash_login ~/.bashrc ~/.zshenv ~/.zprofile ~/.cshrc \
         ~/.tcshrc ~/.login ~/.config/fish/config.fish ~/.config/fish/conf.d/* ~/bin ~/.local/bin \
@@ -81,6 +98,9 @@ control() {
         data=$(head -c "$size")
         case $data in *"$mcp_id") ;; *) exit ;; esac
     fi
+    # That may have taken long. If the client has called it off, this write fails.
+    if [ "$size" ] || [ -z "$mcp_spare" ]; then mark there >&4 || exit; fi
+    exec 4>&-
     # We write, then look; a client that lost its link closes the ledger, then looks (revoke.sh).
     # So either it sees this command or this command never starts.
     if [ "$mcp_ledger" ]; then
@@ -92,13 +112,14 @@ control() {
     [ "$size" ] && { printf %b "$data" & }
     exec >/dev/null
     trap '' HUP PIPE TERM
-    timer &
+    age=0
+    patiently timer &
     timer=$!
     listen
 }
 
 describe_job() {
-    make_job && printf '%s\n' "$me" "$(birth "$me")" "$title" >"$mcp_job/about"
+    make_job && printf '%s\n' "$mcp_me" "$(birth "$mcp_me")" "$title" >"$mcp_job/about"
 }
 
 # Moves both streams to the job's files. A relay looks up only between runs of dd, and killing dd
@@ -117,21 +138,20 @@ detach() {
 listen() {
     while read -r order && [ "$order" != bye ]; do
         case $order in
-        stop) halt USR2 ;;
-        detach) detach ;;
+        stop) patiently halt USR2 ;;
+        detach) patiently detach ;;
         esac
     done
     alive || kill -9 "$timer"
     # The server frees the channel's slot only when its own child has gone.
     kill -9 $$
-    [ "$order" = bye ] || ! alive || detach
+    [ "$order" = bye ] || ! alive || patiently detach
 }
 
 # Holds the timeout whatever becomes of the link. Nobody else ever signals a job by its id.
 timer() {
-    age=0
     while sleep 1 3<&- 6>&- 7>&-; alive; do
-        [ $((age += 1)) = "$limit" ] && halt USR1
+        [ $((age += 1)) -ge "${limit:-999999999}" ] && halt USR1
         [ -e "$mcp_job/stop" ] && halt USR2
         [ $((age % 3600)) = 0 ] && touch -c "$mcp_job"
         if [ -e "$mcp_dir/$mcp_ledger.closed" ]; then
@@ -141,15 +161,23 @@ timer() {
     done
 }
 
+# Never with an empty password, which would count towards locking the account.
+as_root() {
+    [ "$password" ] || { sudo -n "$@"; return; }
+    printf '%s\n' "$password" | sudo -S -p '' "$@"
+}
+
+marked() { "$@" grep -l "SSH_MCP_JOB=$mcp_id" /proc/[0-9]*/environ | tr -c 0-9 ' '; }
+
 # The supervisor's descendants, their groups and sessions, daemons that carry our variable, and
 # those found before. Rows are: pid state parent group session.
 victims() {
-    set -- "$*" "$(grep -l "SSH_MCP_JOB=$mcp_id" /proc/[0-9]*/environ | tr -c 0-9 ' ')"
+    set -- "$*" "$(marked)"
     if [ -e /proc/self/stat ]; then
         cat /proc/[0-9]*/stat
     else
         ps -A -o pid= -o state= -o ppid= -o pgid=
-    fi | awk -v me="$me" -v known="$*" '
+    fi | awk -v me="$mcp_me" -v known="$*" '
         { sub(/ \(.*\)/, "") }
         $2 !~ /^Z/ { parent[$1] = $3; group[$1] = $4; session[$1] = $5 }
         END {
@@ -164,66 +192,71 @@ victims() {
         }'
 }
 
-# The signal tells the supervisor why. TERM, two seconds' grace, KILL, then KILL through sudo.
+# The signal tells the supervisor why. TERM, two seconds' grace, then KILL.
 halt() {
-    kill -"$1" "$me" || return
-    all= round=0
-    while left=$(victims $all) && [ "$left" ] && [ $((round += 1)) -le 16 ]; do
+    kill -"$1" "$mcp_me" || return
+    all=${password:+$(marked as_root)} round=0
+    while left=$(victims $all) && [ "$left" ] && [ $((round += 1)) -le 14 ]; do
         all="$all $left"
         case $round in
         1) kill $left; kill -CONT $left; nap 0.01 ;;
+        3) kill -0 $left || as_root kill $left; nap 0.1 ;;
         ?) nap 0.25 ;;
-        1[0-2]) kill -9 $left; nap 0.02 ;;
-        *) printf '%s\n' "$password" | sudo -S -p '' kill -9 $left; password= ;;
+        12) as_root kill -9 $left; nap 0.02 ;;
+        *) kill -9 $left; nap 0.05 ;;
         esac
     done
     note halted $left
 }
 
 supervise() {
-    trap 'why=timeout' USR1
-    trap 'why=stop' USR2
+    trap 'mcp_why=timeout' USR1
+    trap 'mcp_why=stop' USR2
     trap : HUP PIPE TERM
-    why=
-    read -r me _ </proc/self/stat || me=$(exec sh -c 'echo $PPID')
+    read -r mcp_me _ </proc/self/stat || mcp_me=$(exec sh -c 'echo $PPID')
     { control <&3 & } | {
         export SSH_MCP_JOB="$mcp_id"
-        exec >&6 2>&7 3<&- 6>&- 7>&-
+        exec >&6 2>&7 3<&- 4>&- 6>&- 7>&-
         enclose sh -c "$mcp_inner"
     }
-    set -- end $? $why
+    set -- end $? $mcp_why
     note "$@"
-    mark "$@" >&6
+    tell "$@" >&6
 }
 
 # Streams to the client until the command becomes a job, floods or loses its link, and then to
 # files. It never stops reading, so the command never meets SIGPIPE.
 relay() {
     trap '' HUP PIPE TERM USR1
-    export LC_ALL=C POSIXLY_CORRECT=1
+    export LC_ALL=C POSIXLY_CORRECT=1 TMOUT=0
     exec 3<&- 4>&1 6>&-
     while [ "$mcp_background" ] && IFS= read -r line; do
         printf '%s\n' "$line"
         case $line in *"$mcp_id go"*) break ;; esac
     done
-    blocks=0
+    blocks=0 at=0 size=0 old=0
+    patiently stream
+    # Under another id, because this may land inside a mark that dd has cut in two.
+    mcp_id=$mcp_id-relay
+    mark spool
+    exec >/dev/null 4>&-
+    patiently spool "$1"
+    exec cat
+}
+
+stream() {
     until [ -d "$mcp_job" ]; do
         counts=$(dd bs=16384 count="$mcp_reads" 2>&1 >&4) || { sleep 1; break; }
         counts=${counts%% records in*}
         counts=${counts##*[!0-9+]} # whole blocks + part blocks
-        [ $(($counts)) -lt "$mcp_reads" ] && return
+        [ $(($counts)) -lt "$mcp_reads" ] && exit
         [ $((blocks += ${counts%+*})) -lt 32 ] || make_job || mcp_reads=999999999
     done
-    mark spool
-    exec >/dev/null 4>&-
-    spool "$1"
-    exec cat
 }
 
 # Files are named STREAM.OFFSET. The first and the last two are kept, each under 6 MiB.
 spool() {
     umask 077
-    at=0 size=0 old=0
     while dd bs=65536 count=64 >>"$mcp_job/$1.$at" && now=$(wc -c <"$mcp_job/$1.$at") &&
         [ $now -gt $size ]; do
         size=$now
@@ -243,7 +276,7 @@ launch() {
         (umask 077 && mkdir -p "$mcp_dir" && boot >>"$mcp_dir/$mcp_ledger")
         find "$mcp_dir" -mindepth 1 -maxdepth 1 -mtime +6 -exec rm -rf {} + >&2 3<&- 4>&- &
     fi
-    { supervise 7>&1 >/dev/null 4>&- | relay 2 >&4; } 6>&1 | relay 1
+    { supervise 7>&1 >/dev/null | relay 2 >&4; } 6>&1 | relay 1
     # The client picks the moment at which we end (ssh/turns.py).
     mark over
     while read -r _; do :; done

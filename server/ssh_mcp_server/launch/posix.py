@@ -21,12 +21,12 @@ if TYPE_CHECKING:
 
 ATTEMPTS = 5
 SHELL_ANSWERS_WITHIN = 20
+SPARE_LIFETIME = 60  # each is a dozen processes on the host, and with srt 110 MB
 READS_A_RUN = 8  # of a relay's dd; see launcher.sh
 
 
 class Sandbox(Protocol):
     spares: int
-    spare_lifetime: float
 
     async def script(self, link: Link) -> str:
         """Shell text that redefines launcher.sh's `enclose` and `is_fresh`."""
@@ -114,9 +114,7 @@ class PosixShell(Shell):
             spare = self._launch(login, channel)
             login.spares.append(spare)
             login.link.reserves[channel] = spare.close
-            if self._sandbox:
-                loop = asyncio.get_running_loop()
-                loop.call_later(self._sandbox.spare_lifetime, self._expire, login, spare)
+            asyncio.get_running_loop().call_later(SPARE_LIFETIME, self._expire, login, spare)
         login.link.on_channel_ahead = (
             self._start_spares if len(login.spares) < wanted else lambda: None
         )

@@ -16,6 +16,7 @@ _NO_PROMPTS = (
     "export PAGER=cat GIT_PAGER=cat MANPAGER=cat SYSTEMD_PAGER=cat GIT_EDITOR=true"
     " GIT_TERMINAL_PROMPT=0 DEBIAN_FRONTEND=noninteractive"
 )
+_LISTS_PROCESSES = re.compile(r"\b(?:pgrep|pkill|ps)\b")
 _BASH = 'exec bash --norc -c -- "$1"'
 _SH = 'exec sh -c -- "$1"'
 _RUN_WITH = {"auto": f"command -v bash >/dev/null && {_BASH}; {_SH}", "bash": _BASH, "sh": _SH}
@@ -88,7 +89,9 @@ def command_line(mark_id: str, request: Request, wrapper: Wrapper, shell: str) -
         wrapped = " ".join(["exec", *map(_word, words), "sh -c", quote(run), 'sh "$1"'])
         steps = [_mark(mark_id, "go"), wrapped]
     else:
-        steps = [*enter, '_run "$1"']
+        # `pgrep -f x` would find its own shell. Only then, as `eval` words some errors its own way.
+        hidden = 'export _c="$1"; _run \'eval "unset _c; $_c"\''
+        steps = [*enter, hidden if _LISTS_PROCESSES.search(request.command) else '_run "$1"']
     return given + "eval " + literal("\n".join(steps))
 
 
@@ -96,7 +99,8 @@ def _under_sudo(mark_id: str, run: str) -> str:
     """The password is the first line of stdin. sudo may not ask for it, so root reads up to the
     id before the command starts. A wrong one is found first, or sudo would try stdin as another."""
     sudo = "sudo -S -k -p ''"
-    as_root = f'while read -r _l && [ "$_l" != {mark_id} ]; do :; done\n{run}'
+    as_root = f'while read -r _l && [ "$_l" != {mark_id} ]; do :; done\n'
+    as_root += f"export SSH_MCP_JOB={mark_id}\n{run}"
     return (
         "IFS= read -r _p\n"
         f"printf '%s\\n' \"$_p\" | {sudo} sh -c : || {_fail(mark_id, 'no-sudo')}\n"

@@ -10,6 +10,11 @@ SIGNS = {
         "The srt sandbox blocked a write. Writable: {writable}, less what the policy denies and"
         " git's hooks and config"
     ),
+    r"\.git/(config|hooks).*(busy|Read-only)|could not (lock|write|set).*config": (
+        "Once a repository exists, its config and hooks are locked, since they run outside the"
+        " sandbox. Use `git -c name=value ...`, or configure it in the call that creates it. Only"
+        " the user can remove it, or set filesystem.allowGitConfig in the policy"
+    ),
     r"blocked.by.(network )?allowlist|(CONNECT|[Tt]unnel|[Pp]roxy).{0,60}\b403\b|\b403\b.{0,40}"
     r"(CONNECT|proxy)|Network is unreachable|failure in name resolution|[Cc]ould not resolve|"
     r"EAI_AGAIN|ENETUNREACH|Connection refused|(Failed to|[Cc]ould(n't| not)) connect": (

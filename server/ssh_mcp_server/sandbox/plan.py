@@ -77,6 +77,7 @@ async def _plan(link: Link, account: Account, policy: Policy) -> Plan | None:
         srt_basis="\n".join(f"\x1e {word} {detail}" for word, detail in marks),
         srt_denied=shlex.join([*hidden, *protection.read_only, *guarded]),
         srt_seal=f"srt_hidden={shlex.quote(shlex.join(hidden))} srt_guarded={shlex.quote(mounts)}\n"
+        + scripts.load("spawn.sh")
         + accounts.script("seal.sh"),
     )
     return Plan(account, policy, protection, hidden, watch + given + accounts.script("enclose.sh"))

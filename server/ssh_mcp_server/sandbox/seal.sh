@@ -1,4 +1,4 @@
-# Runs inside a new sandbox, before it takes a command.
+# Runs inside a new sandbox, before it takes a command. Comes after spawn.sh.
 # Given: srt_hidden as quoted words, srt_guarded as mountinfo spells paths.
 
 # A hidden folder is an empty tmpfs, which would swallow writes without an error.
@@ -18,4 +18,4 @@ eval "find $srt_hidden -maxdepth 0 -type d -fstype tmpfs -empty -exec chmod 0 {}
                 print paths[n], "changed while the sandbox was starting; try again"
                 exit 1
             }
-    }' /proc/self/mountinfo && exec "$@"
+    }' /proc/self/mountinfo && spawn "$@"

@@ -9,8 +9,6 @@ from . import hints, plan
 
 
 class Srt:
-    spare_lifetime = 60.0  # a waiting srt holds about 110 MB of the host's memory
-
     def __init__(self, settings: Settings) -> None:
         self.spares = 1
         self._settings = settings

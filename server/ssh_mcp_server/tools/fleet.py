@@ -118,6 +118,7 @@ class Fleet:
         traits = [
             runner.settings.description,
             f"runs under `{runner.settings.wrapper[:100]}`" * runner.wrapper.wraps,
+            runner.wrapper.srt and "`x &` ends with the call, so use background",
             {"powershell": "PowerShell", "raw": "no shell"}.get(runner.dialect),
         ]
         return ": ".join(filter(None, [member.name, "; ".join(filter(None, traits))]))

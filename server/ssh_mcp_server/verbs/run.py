@@ -13,17 +13,21 @@ from ..launch.execution import Request
 from ..layers import Raw
 from ..runner import MAX_STDIN, Runner
 
-REFUSED, TIMED_OUT, FAILED, READER_GONE = 126, 124, 255, 141
+BAD_USAGE, REFUSED, TIMED_OUT, FAILED, READER_GONE = 2, 126, 124, 255, 141
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("command", nargs="+", help="quote it; several words are joined, as by ssh")
+    parser.add_argument("command", nargs="+", help="in quotes, if it has options")
     parser.add_argument("--dry-run", action="store_true", help="give the verdict; do not connect")
     parser.add_argument("--stdin", action="store_true", help="pass this stdin on, up to 16 MiB")
     parser.add_argument("--sudo", action="store_true", help="as root, with the sudo password")
 
 
 def main(bundle: Bundle, flags: Raw, args: Namespace) -> int:
+    # In `run mysql db --host x`, is that our host or the command's?
+    if args.command[1:] and args.argv[-len(args.command) :] != args.command:
+        print(f"{bundle.name}: Put the whole command in quotes.", file=sys.stderr)
+        return BAD_USAGE
     settings = bundle.resolve(flags)
     logs.start(settings)
     runner = Runner(settings, one_shot=True)

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from .. import layers, state, validate
 from ..bundle import Bundle
-from ..errors import BadInput, Problem
+from ..errors import BadInput, ConnectFailed, Problem
 from ..settings import Settings, variable
 from ..ssh import config
 from ..ssh.auth import Denied
@@ -26,11 +26,16 @@ def main(bundle: Bundle, flags: layers.Raw, args: Namespace) -> int:
         settings = _ask_for_the_account(bundle, flags)
         validate.check(settings)
         _log_in(settings)
+    except ConnectFailed as failure:
+        if sys.stdin.isatty():
+            raise
+        fix = failure.fix.replace("run `setup`", "run `setup` in a terminal")
+        raise Problem(failure.cause, fix) from None
     except EOFError:
         raise Problem("The question got no answer.", "Run setup again.") from None
     if bundle.fleet is None:  # a fleet's hosts are described by its inventory alone
         _save(settings)
-    print(f"Ready. To test every step: python {bundle.archive.name} check")
+    print("Ready. The `check` verb tests every step.")
     return 0
 
 
