@@ -129,7 +129,7 @@ def patterns(raw: object) -> tuple[str, ...]:
 def user(raw: object) -> str:
     # These reach `ssh -G` and a ProxyCommand's %r, where they must stay text.
     if not re.fullmatch(r"(?!ssh |.* -)\w[\w.@\\ +-]*\$?", value := text(raw)):
-        raise ValueError("must name an account, without `ssh` or its options")
+        raise ValueError("must be an account name, without `ssh` or its options")
     return value
 
 
