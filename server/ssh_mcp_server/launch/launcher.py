@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from ..ssh.channel import Channel
 
 Piece = bytes | Mark
+PARTS = ("login.sh", "spawn.sh", "relay.sh", "halt.sh", "launcher.sh")
 
 
 class Launcher:
@@ -36,7 +37,7 @@ class Launcher:
 
     def start(self, name: str, shell: str, sandbox: str, **variables: object) -> None:
         script = scripts.assign(mcp_inner=scripts.inner_shell(self.id, shell), **variables)
-        script += f"{scripts.load('spawn.sh')}{scripts.load('launcher.sh')}{sandbox}\nlaunch"
+        script += "".join(map(scripts.load, PARTS)) + f"{sandbox}\nlaunch"
         self.channel.start(scripts.EXEC_REQUEST, self._receive, self._channel_ended)
         self.channel.send_nowait(scripts.program(self.id, name, script))
 

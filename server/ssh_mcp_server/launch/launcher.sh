@@ -1,4 +1,4 @@
-# Runs one command, then ends. Comes after spawn.sh.
+# Runs one command, then ends. Its other parts are login.sh, spawn.sh, relay.sh and halt.sh.
 #
 #   channel -> control | command | relay (one a stream) -> channel, or the job's files
 #
@@ -40,39 +40,6 @@ make_job() {
     (umask 077 && mkdir -p "$mcp_job" && echo >>"$mcp_job/notes") && return
     rm -rf "$mcp_job"
     false
-}
-
-# Changes when one of these files does.
-checksums() {
-    for file; do
-        shift
-        [ -e "$file" ] && set -- "$@" "$file"
-    done
-    echo $(cksum /dev/null "$@" 2>&1)
-}
-
-# Whether one may have changed since the session's last command began. It starts no process.
-touched() {
-    for file; do
-        [ -e "$file" ] && ! [ "$mcp_dir/${mcp_ledger:-none}" -nt "$file" ] && return
-    done
-    false
-}
-
-# A login that fails, or takes over ten seconds, adds nothing.
-login_path() {
-    found=$(
-        exec 3<&- 4>&- 6>&- 7>&-
-        {
-            { printf 'echo\nenv\n' | "$SHELL" -l; printf '\nPATH=\n'; } &
-            { sleep 10; printf '\nPATH=\n'; } &
-        } | sed -n '/^PATH=/{s///p;q;}'
-    )
-    IFS=:
-    for entry in $PATH; do
-        case :$found: in *:"$entry":*) ;; *) found=${found:+$found:}$entry ;; esac
-    done
-    printf %s "$found"
 }
 
 # Takes the request and hands it to the waiting command shell. Every way out before that is safe
@@ -122,19 +89,6 @@ describe_job() {
     make_job && printf '%s\n' "$mcp_me" "$(birth "$mcp_me")" "$title" >"$mcp_job/about"
 }
 
-# Moves both streams to the job's files. A relay looks up only between runs of dd, and killing dd
-# could lose a block, so we feed it marks until its run ends.
-detach() {
-    [ -e "$mcp_job/about" ] || describe_job || return
-    nudges=0
-    while alive && [ $((nudges += 1)) -lt 1000 ]; do
-        [ -e "$mcp_job/1.0" ] && [ -e "$mcp_job/2.0" ] && break
-        [ -e "$mcp_job/1.0" ] || mark nudge >&6
-        [ -e "$mcp_job/2.0" ] || mark nudge >&7
-        nap 0.002
-    done
-}
-
 listen() {
     while read -r order && [ "$order" != bye ]; do
         case $order in
@@ -161,54 +115,6 @@ timer() {
     done
 }
 
-# Never with an empty password, which would count towards locking the account.
-as_root() {
-    [ "$password" ] || { sudo -n "$@"; return; }
-    printf '%s\n' "$password" | sudo -S -p '' "$@"
-}
-
-marked() { "$@" grep -l "SSH_MCP_JOB=$mcp_id" /proc/[0-9]*/environ | tr -c 0-9 ' '; }
-
-# The supervisor's descendants, their groups and sessions, daemons that carry our variable, and
-# those found before. Rows are: pid state parent group session.
-victims() {
-    set -- "$*" "$(marked)"
-    if [ -e /proc/self/stat ]; then
-        cat /proc/[0-9]*/stat
-    else
-        ps -A -o pid= -o state= -o ppid= -o pgid=
-    fi | awk -v me="$mcp_me" -v known="$*" '
-        { sub(/ \(.*\)/, "") }
-        $2 !~ /^Z/ { parent[$1] = $3; group[$1] = $4; session[$1] = $5 }
-        END {
-            for (n = split(known, ids); n; n--) hit[ids[n]]
-            do {
-                more = 0
-                for (p in parent)
-                    if (!(p in hit) && (parent[p] == me || parent[p] in hit ||
-                        group[p] in hit || session[p] in hit)) { hit[p]; more = 1 }
-            } while (more)
-            for (p in hit) if (p in parent) print p
-        }'
-}
-
-# The signal tells the supervisor why. TERM, two seconds' grace, then KILL.
-halt() {
-    kill -"$1" "$mcp_me" || return
-    all=${password:+$(marked as_root)} round=0
-    while left=$(victims $all) && [ "$left" ] && [ $((round += 1)) -le 14 ]; do
-        all="$all $left"
-        case $round in
-        1) kill $left; kill -CONT $left; nap 0.01 ;;
-        3) kill -0 $left || as_root kill $left; nap 0.1 ;;
-        ?) nap 0.25 ;;
-        12) as_root kill -9 $left; nap 0.02 ;;
-        *) kill -9 $left; nap 0.05 ;;
-        esac
-    done
-    note halted $left
-}
-
 supervise() {
     trap 'mcp_why=timeout' USR1
     trap 'mcp_why=stop' USR2
@@ -222,49 +128,6 @@ supervise() {
     set -- end $? $mcp_why
     note "$@"
     tell "$@" >&6
-}
-
-# Streams to the client until the command becomes a job, floods or loses its link, and then to
-# files. It never stops reading, so the command never meets SIGPIPE.
-relay() {
-    trap '' HUP PIPE TERM USR1
-    export LC_ALL=C POSIXLY_CORRECT=1 TMOUT=0
-    exec 3<&- 4>&1 6>&-
-    while [ "$mcp_background" ] && IFS= read -r line; do
-        printf '%s\n' "$line"
-        case $line in *"$mcp_id go"*) break ;; esac
-    done
-    blocks=0 at=0 size=0 old=0
-    patiently stream
-    # Under another id, because this may land inside a mark that dd has cut in two.
-    mcp_id=$mcp_id-relay
-    mark spool
-    exec >/dev/null 4>&-
-    patiently spool "$1"
-    exec cat
-}
-
-stream() {
-    until [ -d "$mcp_job" ]; do
-        counts=$(dd bs=16384 count="$mcp_reads" 2>&1 >&4) || { sleep 1; break; }
-        counts=${counts%% records in*}
-        counts=${counts##*[!0-9+]} # whole blocks + part blocks
-        [ $(($counts)) -lt "$mcp_reads" ] && exit
-        [ $((blocks += ${counts%+*})) -lt 32 ] || make_job || mcp_reads=999999999
-    done
-}
-
-# Files are named STREAM.OFFSET. The first and the last two are kept, each under 6 MiB.
-spool() {
-    umask 077
-    while dd bs=65536 count=64 >>"$mcp_job/$1.$at" && now=$(wc -c <"$mcp_job/$1.$at") &&
-        [ $now -gt $size ]; do
-        size=$now
-        if [ $size -ge 2097152 ]; then
-            [ $old = 0 ] || rm -f "$mcp_job/$1.$old"
-            old=$at at=$((at + size)) size=0
-        fi
-    done
 }
 
 launch() {

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 
 ATTEMPTS = 5
 SHELL_ANSWERS_WITHIN = 20
-SPARE_LIFETIME = 60  # each is a dozen processes on the host, and with srt 110 MB
-READS_A_RUN = 8  # of a relay's dd; see launcher.sh
+SPARE_LIFETIME = 60  # idle seconds; each is a dozen processes on the host, and with srt 110 MB
+READS_A_RUN = 8  # of a relay's dd; see relay.sh
 
 
 class Sandbox(Protocol):
@@ -49,6 +49,7 @@ class _Login:
     path: str = ""
     sandbox: str = ""
     spares: list[Launcher] = field(default_factory=list)
+    expiry: asyncio.TimerHandle | None = None
 
 
 class PosixShell(Shell):
@@ -114,15 +115,15 @@ class PosixShell(Shell):
             spare = self._launch(login, channel)
             login.spares.append(spare)
             login.link.reserves[channel] = spare.close
-            asyncio.get_running_loop().call_later(SPARE_LIFETIME, self._expire, login, spare)
+        if login.expiry:
+            login.expiry.cancel()
+        login.expiry = asyncio.get_running_loop().call_later(
+            SPARE_LIFETIME, self._drop_spares, login
+        )
         login.link.on_channel_ahead = (
             self._start_spares if len(login.spares) < wanted else lambda: None
         )
         login.link.open_ahead(for_spares=wanted - len(login.spares))
-
-    def _expire(self, login: _Login, spare: Launcher) -> None:
-        if spare in login.spares:
-            spare.close()
 
     async def _ask(self, script: str) -> list[bytes | Mark]:
         return await aside.ask(await self._host.link(), self._settings.name, script)

@@ -51,7 +51,7 @@ async def ask(link: Link, text: str) -> tuple[list[tuple[str, str]], bytes]:
 
 async def inspect(link: Link, srt: str) -> Account:
     """Raises if something is missing."""
-    text = scripts.load("launcher.sh") + scripts.assign(srt=srt) + script("account.sh")
+    text = scripts.load("login.sh") + scripts.assign(srt=srt) + script("account.sh")
     marks, policy = await ask(link, text)
     said = dict(marks)
     if said.get("system") != "Linux":

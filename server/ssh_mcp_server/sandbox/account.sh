@@ -1,4 +1,4 @@
-# Finds srt and what it needs, and reads the policy. Given: srt, and login_path of launcher.sh.
+# Finds srt and what it needs, and reads the policy. Given: srt, and login_path of login.sh.
 
 # NAME FOLDERS
 search() {
