@@ -127,9 +127,9 @@ async def test_output_through_process_substitution_arrives(host):
             assert await box.text("exec > >(sleep 0.03; cat); echo hello") == "hello\n[exit 0]"
 
 
-async def test_an_idle_bundle_lets_its_spare_go(host):
+async def test_a_spare_goes_after_a_minute_though_the_session_stays(host):
     async with host.serve() as box:
         await box.text("true")
-        await asyncio.to_thread(wait_until, host.spare_is_ready)
-        await asyncio.to_thread(wait_until, lambda: not host.account.processes("bwrap"), 90)
+        wait_until(host.spare_is_ready)
+        wait_until(lambda: not host.account.processes("bwrap"), 90)
         assert await box.text("echo cold") == "cold\n[exit 0]"
