@@ -7,6 +7,7 @@ import struct
 import subprocess
 from pathlib import PureWindowsPath
 
+import platformdirs
 import pytest
 from mcp import Client, StdioServerParameters
 from uv import find_uv_bin
@@ -125,12 +126,16 @@ async def test_windows_serves_from_what_install_wrote(dist, windows_login, accou
     assert json.loads(config.read_text()) == {"mcpServers": {}}
 
 
-def test_the_builder_runs_on_windows_and_its_bundle_runs_here(tmp_path):
+def test_the_builder_runs_on_windows_and_its_bundle_runs_here(dist, tmp_path, monkeypatch):
+    # It gets this machine's libraries, because uv's downloads sometimes hang under Wine 8.
+    cache = platformdirs.user_cache_path("ssh-mcp-build")
+    shutil.copytree(cache, tmp_path / "local/ssh-mcp-build/Cache")
+    monkeypatch.setenv("WIN_PD_OVERRIDE_LOCAL_APPDATA", on_windows(tmp_path / "local"))
     target = ["--target", tmp_path / "site", "--python-platform", TRIPLES["windows-x64"]]
     sh(find_uv_bin(), "pip", "install", *target, "--python-version", "3.12", ROOT)
     program = f"import sys; sys.path.insert(0, {on_windows(tmp_path / 'site')!r})\n"
     program += "from ssh_mcp_build.cli import main; main()"
     flags = ["--platform", this_platform(), "--out", on_windows(tmp_path), "--cwd", "~/%OS%"]
     done = wine("-c", program, "box", *flags)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0 and b"Fetching" not in done.stderr, done.stderr
     assert " ~/%OS% " in sh(*BARE_PYTHON, tmp_path / "box.pyz", "config", env={"HOME": tmp_path})

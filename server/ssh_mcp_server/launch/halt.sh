@@ -38,7 +38,7 @@ halt() {
     while left=$(victims $all) && [ "$left" ] && [ $((round += 1)) -le 14 ]; do
         all="$all $left"
         case $round in
-        1) kill $left; kill -CONT $left; nap 0.01 ;;
+        1) kill -STOP $left; kill $left; kill -CONT $left; nap 0.01 ;; # all at one moment
         3) kill -0 $left || as_root kill $left; nap 0.1 ;;
         ?) nap 0.25 ;;
         12) as_root kill -9 $left; nap 0.02 ;;
