@@ -59,6 +59,7 @@ class Host:
         patience = self.settings.idle_timeout if link is self._link else 0
         left = link.last_used + patience - time.monotonic()
         if link.busy or left > 0:
-            asyncio.get_running_loop().call_later(max(left, 1), self._close_when_unused, link)
+            pause = min(max(left, 1), 10)  # a longer one would keep lost links in memory
+            asyncio.get_running_loop().call_later(pause, self._close_when_unused, link)
         else:
             link.session.close()

@@ -15,7 +15,7 @@ spawn() {
     fi
     status=$? naps=0
     # What it leaves behind gets a moment to print, as `tee` must in `exec > >(tee log)`.
-    while kill -0 -"$mcp_group" && [ $((naps += 1)) -le 20 ]; do
+    while kill -0 -"$mcp_group" && [ $((naps += 1)) -le "${mcp_naps:-20}" ]; do
         sleep 0.01 || { sleep 1; break; }
     done
     exit $status

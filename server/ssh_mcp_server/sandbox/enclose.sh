@@ -18,6 +18,7 @@ is_fresh() {
 enclose() {
     # Waits for `control`, so that it can report a stale policy before the launcher ends.
     [ "$srt_mounts" ] && cd "$srt_private/run" || { cat >/dev/null; exit 1; }
+    mcp_naps=0 # seal.sh has waited inside
     unset SSH_CLIENT SSH2_CLIENT NODE_OPTIONS
     export PATH="$srt_path:$PATH" TMPDIR="$srt_private/run" CLAUDE_CODE_TMPDIR="$srt_private/tmp"
     spawn "$srt_program" --settings /dev/fd/5 -- sh -c "$srt_seal" sh "$@" 5<<EOF
