@@ -72,7 +72,7 @@ class Runner:
             timeout = self.settings.timeout
         return Request(command, tuple(folders), timeout, **more)
 
-    def judge(self, request: Request, interactive: bool = True) -> None:
+    def judge(self, request: Request) -> None:
         """Raises unless the request may run. Never connects."""
         from .guard import verdict  # not needed before the handshake
 
@@ -86,7 +86,6 @@ class Runner:
             stdin=request.stdin or None,
             cwd="/".join(request.folders) or None,
             sudo=request.sudo,
-            interactive=interactive,
         )
 
     async def run(
@@ -94,17 +93,16 @@ class Runner:
         request: Request,
         progress: Progress | None = None,
         *,
-        tool: str = "command",
         to_the_end: bool = False,
     ) -> Result:
         """Hands back a job at `answer_within`, unless `to_the_end`."""
-        with self.audit.call(tool, request.command) as entry:
+        with self.audit.call("command", request.command) as entry:
             entry.update(cwd="/".join(request.folders) or None, sudo=request.sudo)
             began, dialect = time.monotonic(), self.dialect
-            self.judge(request, interactive=tool == "command")
+            self.judge(request)
             await self.shell()
             if self.dialect != dialect:
-                self.judge(request, interactive=tool == "command")
+                self.judge(request)
             if request.sudo and request.background:  # nobody would be there to see a rejection
                 await self.execute(Request("true", timeout=STARTS_WITHIN, sudo=True))
                 self.check_sudo()
@@ -167,9 +165,12 @@ class Runner:
             self._shell = self._shell or make_shell(self.host, self.dialect)
         return self._shell
 
+    def seconds_to_send(self, size: int) -> float:
+        """Login included. Big input gets longer, as if the link carried 1 Mbit/s."""
+        return max(self.settings.answer_within, STARTS_WITHIN) + size // 125_000
+
     async def _start(self, request: Request, began: float) -> Execution:
-        # Big input gets longer, as if the link carried 1 Mbit/s.
-        seconds = max(self.settings.answer_within, STARTS_WITHIN) + len(request.stdin) // 125_000
+        seconds = self.seconds_to_send(len(request.stdin))
         try:
             async with asyncio.timeout(began + seconds - time.monotonic()):
                 return await (await self.shell()).start(request)

@@ -56,13 +56,18 @@ def describe(runner: Runner) -> str:
     return "".join(parts)
 
 
-async def call(runner: Runner, arguments: Arguments, progress: Progress | None) -> Reply:
-    # Some clients fill in every argument, with empty values for those that they do not mean.
+def meant(arguments: Arguments) -> Arguments:
+    """Some clients fill in every argument, with empty values for those that they do not mean."""
     given = {key: value for key, value in arguments.items() if value not in ("", False)}
+    if given.get("job", "").strip() and "command" in given:
+        raise BadInput("Both command and job are given.", "Give one of them.")
+    return given
+
+
+async def call(runner: Runner, arguments: Arguments, progress: Progress | None) -> Reply:
+    given = meant(arguments)
     reconnect, stop = given.pop("reconnect", False), given.pop("stop", False)
     job = given.pop("job", "").strip()
-    if job and "command" in given:
-        raise BadInput("Both command and job are given.", "Give one of them.")
     if stop and job in ("", "list"):
         raise BadInput("stop needs a job id.", 'job: "list" lists them.')
     if reconnect:

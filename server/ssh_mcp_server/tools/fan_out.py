@@ -22,11 +22,9 @@ class FanOut:
     async def call(
         self, members: list[Member], arguments: Arguments, progress: Progress | None
     ) -> Reply:
-        given = {key: value for key, value in arguments.items() if value not in ("", False)}
+        given = command.meant(arguments)
         job = given.get("job", "").strip()
         names = [member.name for member in members]
-        if job and "command" in given:
-            raise BadInput("Both command and job are given.", "Give one of them.")
         if job in ("", "list"):
             batch = Batch(self._pool)
             stdin = given.pop("stdin", "").encode(errors="replace")

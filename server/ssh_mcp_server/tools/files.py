@@ -13,7 +13,7 @@ from ..errors import BadInput, Problem
 from ..files import access, text, transfer
 from ..files.access import Access
 from ..files.store import MAX_ENTRIES
-from ..runner import MAX_STDIN, STARTS_WITHIN, Progress, Runner
+from ..runner import MAX_STDIN, Progress, Runner
 from .base import Arguments, Definition, Reply, Tool
 from .composed import JOB, TEXT, line_count
 
@@ -99,8 +99,7 @@ async def _call(
 
     # A task of its own can tidy up after a cancel; in the SDK's, every further await would fail.
     task = asyncio.create_task(run())
-    size = len(arguments.get("content", ""))
-    seconds = max(runner.settings.answer_within, STARTS_WITHIN) + size // 125_000
+    seconds = runner.seconds_to_send(len(arguments.get("content", "")))
     try:
         if (await asyncio.wait([task], timeout=seconds))[0]:
             return task.result()

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from .. import layers, state, validate
 from ..bundle import Bundle
+from ..clients.paths import LOCAL_PATHS
 from ..errors import BadInput, ConnectFailed, Problem
 from ..settings import Settings, variable
 from ..ssh import config
@@ -17,8 +18,17 @@ from ..ssh.dial import Dial
 from ..ssh.install import install_key
 
 PASSWORD_TRIES = 3
-LOCAL_PATHS = ("key", "ssh_config", "known_hosts")
-SAVED = ("host", "port", "user", "jump", "proxy_command", "host_key", *LOCAL_PATHS)
+SAVED = (
+    "host",
+    "port",
+    "user",
+    "jump",
+    "proxy_command",
+    "host_key",
+    "key",
+    "ssh_config",
+    "known_hosts",
+)
 
 
 def main(bundle: Bundle, flags: layers.Raw, args: Namespace) -> int:
