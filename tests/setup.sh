@@ -15,7 +15,7 @@ packages=(openssh-server openssh-client dropbear-bin bubblewrap socat ripgrep zs
     sudo procps iputils-ping git wine wine64 gcc-mingw-w64-x86-64 acl attr libpam-oath oathtool
     putty-tools rust-coreutils krb5-kdc krb5-admin-server krb5-user gnome-keyring dbus frr podman runc
     chromium gdb sqlite3 netcat-openbsd vim dialog tmux shellcheck curl python3-venv locales
-    ca-certificates iproute2 uidmap)
+    ca-certificates iproute2 uidmap opendoas qemu-system-x86 qemu-utils debootstrap e2fsprogs)
 if ! dpkg -s "${packages[@]}" >/dev/null 2>&1; then
     apt-get update -q
     DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends "${packages[@]}"
@@ -58,6 +58,11 @@ windows_python() {
     WINEPREFIX="$parts/wine" wineserver --wait
 }
 
+booted_debian() {
+    tests/booted/build.sh "$1"
+    PYTHONPATH=tests python -m support.booted
+}
+
 part uv first_uv
 "$parts/uv/bin/uv" sync --quiet --frozen
 # shellcheck source=/dev/null
@@ -75,3 +80,4 @@ part npm from_npm @anthropic-ai/sandbox-runtime@0.0.84 @anthropic-ai/mcpb@2.1.2 
 part clients from_npm @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 \
     @google/gemini-cli@0.72.0
 part peers from_pypi execkit-mcp==0.10.1 mcp-ssh-gateway==7.0.0 ansible-core
+part booted booted_debian
