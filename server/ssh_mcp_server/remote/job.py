@@ -3,12 +3,13 @@
 import os
 import re
 import time
-from typing import TYPE_CHECKING, Callable, Dict, List, Optional
+from typing import TYPE_CHECKING, Dict, List, Optional
 
+from . import boot
 from .loop import Loop, Writer, read
 from .protocol import Failure, Message
+from .record import Record as Record
 from .spawn import Program, Spawner
-from .stream import Stream
 
 if TYPE_CHECKING:
     from .sudo import SudoPrompts
@@ -21,31 +22,11 @@ UNSENT = 8 << 20  # bytes at which a command whose output must all arrive is hel
 TERMINAL_IDLE = 3600
 
 
-class Record:
-    """What is kept of a job, in memory or in a file."""
-
-    def __init__(self, job_id: str, title: str, encoding: str) -> None:
-        self.id, self.title = job_id, title
-        self.began = time.time()
-        self.streams = [Stream(), Stream()]
-        # Sent in each answer. `state` is running, lingering (it has ended, but what it left
-        # behind may still print), ended or lost.
-        self.status: Message = {"state": "running", "encoding": encoding}
-        self.failure: Optional[Failure] = None  # why it never started
-        self.watchers: List[Callable[[], object]] = []
-
-    @property
-    def is_over(self) -> bool:
-        return self.status["state"] in ("ended", "lost")
-
-    @property
-    def held(self) -> int:
-        return sum(stream.held for stream in self.streams)
-
-
 class Job(Record):
     def __init__(self, loop: Loop, request: Message, encoding: str) -> None:
-        super().__init__(request["job"], request.get("title", ""), encoding)
+        status: Message = {key: request[key] for key in ("owner", "folder") if key in request}
+        status.update(state="running", encoding=encoding)
+        super().__init__(request["job"], request.get("title", ""), status)
         if request.get("terminal"):
             self.status.update(terminal=True, unfinished=request.get("unfinished", ""))
         self.is_listed = False  # the model has its id, so it is stored when it ends
@@ -64,7 +45,10 @@ class Job(Record):
         self._stdin: Optional[Writer] = None
         self._session: Optional[int] = None
         self._has_exited = self._is_killing = False
-        self._timeout = loop.timer(lambda: self.kill("timeout"), request.get("timeout"))
+        self._timeout = loop.timer(lambda: self.kill("timeout"))
+        self._deadline_keys: List[str] = []
+        if request.get("timeout") is not None:
+            self.set_deadline(request["timeout"], "")
         self._idle = loop.timer(lambda: self.kill("idle"))
         self._leftovers = loop.timer(self._look_at_leftovers)
         self._leftovers_until, self._leftovers_slept = 0.0, False
@@ -121,6 +105,13 @@ class Job(Record):
         if self.terminal:
             self.terminal.hang_up()  # an interactive shell ignores TERM
 
+    def set_deadline(self, seconds: float, key: str) -> None:
+        """Once for each key, since a request may come again after a lost link."""
+        if not self.is_over and key not in self._deadline_keys:
+            self._deadline_keys.append(key)
+            self.deadline = boot.uptime() + seconds
+            self._timeout.set(seconds)
+
     def acknowledge(self, offsets: Optional[List[int]]) -> None:
         """The client has this much. None: it has gone, so nothing need be held up for it."""
         self.sent = offsets if self.sent else None
@@ -133,6 +124,7 @@ class Job(Record):
 
     def add(self, index: int, data: bytes) -> None:
         self.streams[index].add(data)
+        self.latest = index if data else self.latest
         if self.terminal:
             self.terminal.printed(data)
         self.last_output = time.monotonic()
@@ -218,6 +210,7 @@ class Job(Record):
         if not self._has_exited:
             self._has_exited, self.status["exit"] = True, exit_code
             self._timeout.cancel()
+            self.deadline = None
             self._leftovers.set(0 if self.terminal else LOOK_EVERY)
             self._leftovers_until = time.monotonic() + BUSY_LEFTOVERS
         self.drain()

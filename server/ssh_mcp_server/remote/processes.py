@@ -14,6 +14,7 @@ class Process(NamedTuple):
     session: int
     state: str  # S while it sleeps
     name: str
+    started: int = 0  # in clock ticks since the boot, which tells two holders of a pid apart
 
     @property
     def is_busy(self) -> bool:
@@ -34,8 +35,9 @@ def find(pid: int) -> Optional[Process]:
     head, _, rest = read(pid, "stat").decode(errors="replace").rpartition(") ")
     if not head:
         return None
-    state, parent, group, session = rest.split()[:4]
-    return Process(pid, int(parent), int(group), int(session), state, head.partition("(")[2])
+    state, *numbers = rest.split()
+    parent, group, session, started = (int(numbers[index]) for index in (0, 1, 2, 18))
+    return Process(pid, parent, group, session, state, head.partition("(")[2], started)
 
 
 def read(pid: int, name: str) -> bytes:

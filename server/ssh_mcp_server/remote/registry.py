@@ -3,8 +3,9 @@
 import time
 from typing import Dict, List
 
-from .job import Job, Record
+from .job import Job
 from .protocol import Failure, Message, owner_of
+from .record import Record
 from .store import LISTED, Store
 
 KEPT_FOR = 3600  # seconds, for output that a result had no room for
@@ -75,11 +76,15 @@ class Registry:
         rows = {row["job"]: row for row in self._store.rows()}
         for job in self.jobs.values():
             if job.is_listed or not job.is_over:
-                rows[job.id] = dict(job.status, job=job.id, title=job.title, began=job.began)
+                rows[job.id] = job.row()
         ordered = sorted(rows.values(), key=lambda row: -row["began"])
         over = [row["job"] for row in ordered if row["state"] in ("ended", "lost")]
         too_old = set(over[LISTED:])
         return [row for row in ordered if row["job"] not in too_old]
+
+    def store(self, job: Job) -> None:
+        if job.is_listed and not job.is_over:
+            self._store.save(job)
 
     def store_progress(self) -> None:
         """So that a job's last words can be read even after a crash of the host."""

@@ -8,11 +8,11 @@ import json
 import os
 import socket
 import time
-from typing import List, Optional
+from typing import List, Optional, Tuple
 
-from . import sockets
-from .job import Record
+from . import boot, sockets
 from .protocol import Message, owner_of
+from .record import TAIL, Record
 
 DAYS = 7
 LISTED = 100  # jobs that have ended; running ones are all listed
@@ -45,38 +45,49 @@ class Store:
         return is_whole
 
     def load(self, job_id: str) -> Optional[Record]:
-        try:
-            with open(f"{self._folder}/{job_id}", "rb") as file:
-                about = json.loads(file.readline().decode())
-                job = Record(job_id, about["title"], "")
-                for stream, facts in zip(job.streams, about["streams"]):
-                    stream.size, stream.newlines, stream.checksum, head, tail = facts
-                    stream.head, stream.tail = (
-                        bytearray(file.read(head)),
-                        bytearray(file.read(tail)),
-                    )
-        except (OSError, ValueError, KeyError):
-            return None
-        job.status = about["status"]
-        if not job.is_over:  # its supervisor would have answered for it
-            job.status["state"] = "lost"
-        return job
+        """For a job that no supervisor answers for."""
+        stored = self._read(job_id, None)
+        return _as_lost(*stored) if stored else None
 
     def remove(self, job_id: str) -> None:
         _remove(f"{self._folder}/{job_id}")
 
     def rows(self) -> List[Message]:
         found = []
-        for job_id in _names(self._folder):
-            with contextlib.suppress(OSError, ValueError, KeyError):
-                with open(f"{self._folder}/{job_id}", "rb") as file:
-                    about = json.loads(file.readline().decode())
-                row = dict(about["status"], job=job_id, title=about["title"], began=about["began"])
-                if row["state"] != "ended" and not sockets.is_alive(owner_of(job_id)):
-                    row["state"] = "lost"
-                if row["state"] != "lost" or about["host"] == socket.gethostname():
-                    found.append(row)  # a shared home also holds other hosts' running jobs
+        for job, about in filter(None, (self._read(name, TAIL) for name in _names(self._folder))):
+            if job.is_over or sockets.is_alive(owner_of(job.id)):
+                found.append(job.row())
+            elif about["host"] == socket.gethostname():  # a shared home holds other hosts' jobs
+                found.append(_as_lost(job, about).row())
         return found
+
+    def owners_of_running(self) -> List[object]:
+        """Opens only the files of supervisors that are still there."""
+        alive = {name for folder in sockets.folders() for name in _names(folder)}
+        alive = set(filter(sockets.is_alive, alive))
+        names = [name for name in _names(self._folder) if owner_of(name) in alive]
+        jobs = filter(None, (self._read(name, 0) for name in names))
+        return [job.status.get("owner") for job, _ in jobs if not job.is_over]
+
+    def _read(self, job_id: str, last: Optional[int]) -> Optional[Tuple[Record, Message]]:
+        """The job and its file's first line. `last` limits each stream to its last bytes."""
+        try:
+            with open(f"{self._folder}/{job_id}", "rb") as file:
+                about = json.loads(file.readline().decode())
+                job = Record(job_id, about["title"], about["status"])
+                job.began, job.deadline = about["began"], about.get("deadline")
+                job.latest = about.get("latest", 0)
+                for stream, facts in zip(job.streams, about["streams"]):
+                    stream.size, stream.newlines, stream.checksum, head, tail = facts
+                    if last is not None:
+                        kept = min(last, head + tail if head + tail == stream.size else tail)
+                        file.seek(head + tail - kept, os.SEEK_CUR)
+                        head, tail = 0, kept
+                    stream.head = bytearray(file.read(head))
+                    stream.tail = bytearray(file.read(tail))
+        except (OSError, ValueError, KeyError):
+            return None
+        return job, about
 
     def sweep(self) -> None:
         """Removes old jobs, and the sockets of supervisors that were killed."""
@@ -89,6 +100,14 @@ class Store:
                         _remove(path)
 
 
+def _as_lost(job: Record, about: Message) -> Record:
+    if not job.is_over:
+        job.status["state"] = "lost"
+        if about["host"] == socket.gethostname() and about.get("boot") and boot.identifier():
+            job.status["cause"] = "killed" if about["boot"] == boot.identifier() else "restart"
+    return job
+
+
 def _contents(job: Record, is_whole: bool) -> List[bytes]:
     ends, facts = [], []
     for stream in job.streams:
@@ -99,6 +118,7 @@ def _contents(job: Record, is_whole: bool) -> List[bytes]:
         ends += [bytes(head), bytes(tail)]
         facts.append([stream.size, stream.newlines, stream.checksum, len(head), len(tail)])
     about = {"title": job.title, "began": job.began, "host": socket.gethostname()}
+    about.update(boot=boot.identifier(), deadline=job.deadline, latest=job.latest)
     return [json.dumps(dict(about, status=job.status, streams=facts)).encode() + b"\n", *ends]
 
 

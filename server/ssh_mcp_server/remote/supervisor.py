@@ -224,6 +224,9 @@ class Supervisor:
             job.keep_awake()
             if request.get("stop"):
                 job.kill("stop")
+            elif request.get("timeout") is not None:
+                job.set_deadline(request["timeout"], request["key"])
+                self._registry.store(job)
         if body:
             self._type(job, request, body)
         Wait(self._loop, peer, request, job, self._registry.hand_over)
@@ -253,7 +256,7 @@ class Supervisor:
         job = self._registry.find(request["job"])
 
         def work() -> Message:
-            return dict(job.status, streams=search(job, request))
+            return dict(job.report(), streams=search(job, request))
 
         answer_with(self._loop, peer, request, work, SEARCH_SECONDS)
 

@@ -23,7 +23,8 @@ function Start-Worker {
 
 function Start-Command($request, $forWorker) {
     $job = @{ Id = $request.job; Title = $request.title.Substring(1); Timeout = $request.timeout }
-    $job.Status = @{ state = 'running'; notes = @() }
+    $job.Status = @{ state = 'running'; notes = @(); owner = $request.owner; folder = $request.folder }
+    $job.Since, $job.Keys = [DateTimeOffset]::UtcNow.ToUnixTimeSeconds(), @{}
     $job.Outputs = (New-Output), (New-Output)
     $job.Hashes = [Security.Cryptography.SHA256]::Create(), [Security.Cryptography.SHA256]::Create()
     $job.Sentinel = "$([char]30)$($request.sentinel) "
@@ -41,6 +42,19 @@ function Start-Command($request, $forWorker) {
     $job.Feed = $worker.StandardInput.BaseStream.WriteAsync($bytes, 0, $bytes.Length)
     $jobs[$job.Id] = $job
     $job
+}
+
+# Once for each key, since a request may come again after a lost link.
+function Set-Deadline($job, $seconds, $key) {
+    if ($job.Keys[$key] -or $job.Status.state -ne 'running') { return }
+    $job.Keys[$key], $job.Deadline = $true, ((Get-Uptime) + $seconds)
+    if ($job.Listed) { try { Write-About $job } catch {} }
+}
+
+# What every answer about it says.
+function Get-Report($status, $deadline) {
+    if (-not $deadline -or $status.state -ne 'running') { return $status }
+    $status + @{ seconds_left = [Math]::Max([double]0, [double]($deadline - (Get-Uptime))) }
 }
 
 function Stop-Command($job, $why) {
@@ -76,9 +90,13 @@ function Receive-Output($job, $pipe) {
     # The worker's first words say whether the command is next.
     if (-not $job.Status.reached -and $text -cmatch "$($job.Sentinel)([a-z-]+)\n") {
         $job.Status.reached, $text = $Matches[1], $text.Replace($Matches[0], '')
-        if ($job.Status.reached -eq 'command') { $job.Began = $clock.ElapsedMilliseconds }
+        if ($job.Status.reached -eq 'command') {
+            $job.Began = $true
+            if ($job.Timeout -and -not $job.Deadline) { Set-Deadline $job $job.Timeout 'start' }
+        }
     }
     Add-Output $job.Outputs[$pipe.Index] $text
+    if ($text) { $job.Latest = $pipe.Index }
     if ($job.Hashes) { $null = $job.Hashes[$pipe.Index].TransformBlock($latin1.GetBytes($text), 0, $text.Length, $null, 0) }
     $pipe.Read = $pipe.Stream.ReadAsync($pipe.Buffer, 0, 65536)
 }
@@ -108,7 +126,7 @@ function Step-Command($job) {
         try { $job.Worker.StandardInput.BaseStream.Close() } catch {}
     }
     if ($job.Feed) { $job.Feed }
-    if ($job.Timeout -and $job.Began -and $now -ge $job.Began + 1000 * $job.Timeout) { Stop-Command $job timeout }
+    if ($job.Deadline -and (Get-Uptime) -ge $job.Deadline) { Stop-Command $job timeout }
     $heldUp = $false
     foreach ($pipe in $job.Pipes) {
         if ($job.Sent -and $job.Outputs[$pipe.Index].Size - $job.Sent[$pipe.Index] -gt 4MB) { $heldUp = $true; continue }

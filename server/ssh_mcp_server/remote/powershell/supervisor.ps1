@@ -59,7 +59,7 @@ function Send-Answer($wait) {
     }
     # Until it has ended we have no checksum, and two hosts must not seem equal.
     $checksums = if ($job.Checksums) { $job.Checksums } else { (Get-Random), (Get-Random) }
-    Send-Frame $wait.Peer ($job.Status + @{ kind = 'answer'; id = $request.id; checksums = $checksums; until = $wait.Outcome })
+    Send-Frame $wait.Peer ((Get-Report $job.Status $job.Deadline) + @{ kind = 'answer'; id = $request.id; checksums = $checksums; until = $wait.Outcome })
     if ($job.Status.state -in 'running', 'lingering' -and -not $request.whole) { Publish-Job $job }
 }
 
@@ -87,6 +87,7 @@ function Invoke-Request($peer, $request, $body) {
             if ($job.Sent) { $job.Sent = $request.offsets }
             if ($request.stop -and -not $job.Stored) { Stop-Command $job stop }
             elseif ($request.stop -and $job.Status.state -eq 'running') { [IO.File]::WriteAllText("$store/$id/stop", '') }
+            elseif ($request.timeout -and -not $job.Stored) { Set-Deadline $job $request.timeout $request.key }
             Start-Wait $peer $request $job $until
         }
         done {
@@ -101,7 +102,7 @@ function Invoke-Request($peer, $request, $body) {
             $job = Get-Job $id
             try { $streams = @(foreach ($output in $job.Outputs) { Search-Output $output $request }) }
             catch [Text.RegularExpressions.RegexMatchTimeoutException] { throw 'too-slow the pattern took over 1 s' }
-            Send-Value $peer $request ($job.Status + @{ streams = $streams })
+            Send-Value $peer $request ((Get-Report $job.Status $job.Deadline) + @{ streams = $streams })
         }
         list { Send-Value $peer $request @{ rows = @(Get-Rows) } }
         bye { if ($id -eq $supervisor) { $script:clientDue = 1 } }
@@ -149,7 +150,7 @@ function Step-Peer($peer) {
 try { Remove-OldLogs } catch {}
 $listener = Start-Listening
 $channel = New-Peer $stdin ([Console]::OpenStandardOutput())
-Send-Frame $channel @{ kind = 'hello' }
+Send-Frame $channel @{ kind = 'hello'; boot = $boot; uptime = (Get-Uptime); running = @(Get-OwnersOfRunning) }
 $startSpare = $true
 while ($clientDue -or $jobs.Count -or $peers.Count) {
     if ($listener.Task.IsCompleted) {
