@@ -3,7 +3,8 @@
 import json
 import os
 import signal
-from typing import Callable
+from functools import partial
+from typing import Any, Callable
 
 from .loop import Loop, read
 from .peer import Peer
@@ -14,6 +15,17 @@ from .spawn import become_child
 def answer_with(
     loop: Loop, peer: Peer, request: Message, work: Callable[[], object], seconds: int
 ) -> None:
+    in_child(loop, work, seconds, partial(peer.answer, request), partial(peer.fail, request))
+
+
+def in_child(
+    loop: Loop,
+    work: Callable[[], object],
+    seconds: int,
+    on_value: Callable[[Any], object],
+    on_failure: Callable[[Failure], object],
+) -> None:
+    """The value comes back as JSON."""
     incoming, outgoing = os.pipe()
     said = bytearray()
 
@@ -24,13 +36,13 @@ def answer_with(
             return
         loop.close(incoming)
         if not said.endswith(b"\n"):
-            peer.fail(request, Failure("too-slow", f"it did not end within {seconds} s"))
+            on_failure(Failure("too-slow", f"it did not end within {seconds} s"))
             return
         value, failure = json.loads(said.decode())
         if failure:
-            peer.fail(request, Failure(*failure))
+            on_failure(Failure(*failure))
         else:
-            peer.answer(request, value)
+            on_value(value)
 
     loop.on_readable(incoming, receive)
     try:
