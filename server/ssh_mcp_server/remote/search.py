@@ -5,8 +5,8 @@ import re
 import signal
 from typing import Iterator, List, Optional, Pattern, Tuple
 
-from .job import Record
 from .protocol import Message
+from .record import Record
 from .stream import Stream
 
 CONTEXT = 2  # lines on each side of a match

@@ -5,10 +5,11 @@ import time
 from typing import Callable, Iterator, Optional
 
 from . import protocol
-from .job import Job, Record
+from .job import Job
 from .loop import Loop
 from .peer import Peer
 from .protocol import Failure, Message
+from .record import Record
 
 STARTS_WITHIN = 25  # seconds that a wrapper or sudo may take before we answer without it
 BATCH, BATCH_SECONDS = 1 << 20, 0.05  # of output that is passed on whole
@@ -129,14 +130,13 @@ class Wait:
             self._peer.fail(request, job.failure)
             return
         streams = job.streams
-        answer = dict(job.status, kind="answer", id=request["id"])
+        answer = dict(job.report(), kind="answer", id=request["id"])
         answer.update(sizes=[s.size for s in streams], checksums=[s.checksum for s in streams])
         if waiting and isinstance(job, Job) and job.terminal:
             answer.update(waiting=waiting, reader=job.terminal.reader)
         if isinstance(job, Job) and job.terminal and job.terminal.typed_ahead:
-            answer["notes"] = [
-                "Some input is held until a program waits for it: wait, or type more"
-            ]
+            held = "Some input is held until a program waits for it: wait, or type more"
+            answer["notes"] = [*answer.get("notes", []), held]
         if self._until:
             answer["until"] = self._until.outcome()
         self._peer.send([*self._output(), protocol.encode(answer)])
