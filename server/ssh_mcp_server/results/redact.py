@@ -1,10 +1,11 @@
 """Masks secrets in results. It catches them as they are usually written, not once encoded."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 MASK = "[redacted by ssh-mcp]"
 BUILT_IN_SET = "secrets"
+CONTEXT = 16_384  # characters on each side of a part that suffice to mask it as in the whole
 MAX_CONTEXT = 300  # characters before a value that decide where it ends
 
 Span = tuple[int, int]
@@ -104,19 +105,41 @@ def redact(
     follows may be a command, for this shell or for one that it starts.
     """
     text = before + text
-    spans: list[Span] = []
-    for pattern in patterns:
-        for source in SECRETS if pattern == BUILT_IN_SET else [pattern]:
-            spans += _shortest_matches(text, source) if is_command else _matches(text, source)
+    found = _spans_in_command(text, patterns) if is_command else spans(text, patterns)
+    return masked(text, found, len(before))
+
+
+def spans(text: str, patterns: tuple[str, ...]) -> list[Span]:
+    """What to mask in `text`, in order and without overlaps. A span may cross lines."""
+    found = [span for source in _sources(patterns) for span in _matches(text, source)]
     if BUILT_IN_SET in patterns:
-        spans += [*_named_values(text, is_command), *_private_keys(text, is_command)]
-    if BUILT_IN_SET in patterns and not is_command:
-        spans += [span for source in ON_LATER_LINES for span in _matches(text, source)]
-    parts, done = [], len(before)
-    for start, end in _merged(sorted((max(start, done), end) for start, end in spans)):
-        parts += [text[done:start], re.sub(r"[^\r\n]+", MASK, text[start:end])]
-        done = end
-    return "".join([*parts, text[done:]])
+        found += [*_named_values(text, False), *_private_keys(text, False)]
+        found += [span for source in ON_LATER_LINES for span in _matches(text, source)]
+    return _merged(found)
+
+
+def masked(text: str, spans: Iterable[Span], start: int = 0, end: int | None = None) -> str:
+    """`text[start:end]`, with a mask for each line of each span."""
+    end = len(text) if end is None else end
+    parts, done = [], start
+    for first, last in spans:
+        first, last = max(first, start), min(last, end)
+        if first < last:
+            parts += [text[done:first], re.sub(r"[^\r\n]+", MASK, text[first:last])]
+            done = last
+    return "".join([*parts, text[done:end]])
+
+
+def _spans_in_command(text: str, patterns: tuple[str, ...]) -> list[Span]:
+    found = [span for source in _sources(patterns) for span in _shortest_matches(text, source)]
+    if BUILT_IN_SET in patterns:
+        found += [*_named_values(text, True), *_private_keys(text, True)]
+    return _merged(found)
+
+
+def _sources(patterns: tuple[str, ...]) -> Iterator[str]:
+    for pattern in patterns:
+        yield from SECRETS if pattern == BUILT_IN_SET else [pattern]
 
 
 def holds_mask(text: str) -> bool:
@@ -173,7 +196,7 @@ def _secret_of(found: re.Match[str]) -> Span:
 
 def _merged(spans: list[Span]) -> list[Span]:
     merged: list[Span] = []
-    for start, end in spans:
+    for start, end in sorted(spans):
         if merged and start <= merged[-1][1]:
             merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
         elif start < end:
