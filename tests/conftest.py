@@ -7,16 +7,40 @@ from support.hosts import Account, Dropbear, Sshd
 from support.relay import Relay
 
 USE_WINE = ("test_platforms.py", "test_windows_folder.py", "test_powershell_commands.py")
+# Behind the supervisor's one channel, a test sees no difference between the SSH clients unless it
+# has a server or a link of its own, or is in one of these files.
+SEE_THE_CARRIER = (
+    "test_commands.py",
+    "test_faults.py",
+    "test_small_hosts.py",
+    "test_properties.py",
+    "test_records.py",
+)
+OWN_LINKS = {"new_sshd", "new_relay", "dropbear"}
 
 
 def pytest_addoption(parser):
     parser.addoption("--via", choices=["paramiko", "ssh"], help="the SSH client that bundles use")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "carrier: tests/run runs it again with --via ssh")
+
+
+def sees_the_carrier(item):
+    if "build" not in item.fixturenames:  # only a built bundle takes --via
+        return False
+    if item.path.parent.name == "commands":
+        return item.path.name in SEE_THE_CARRIER or not OWN_LINKS.isdisjoint(item.fixturenames)
+    return item.path.parent.name == "tools"
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """In a parallel run, tests that share /tmp/claude or the Wine prefix stay in one process."""
     for item in items:
+        if sees_the_carrier(item):
+            item.add_marker(pytest.mark.carrier)
         if item.path.parent.name == "sandbox":
             item.add_marker(pytest.mark.xdist_group("srt"))
         elif item.path.name in USE_WINE:

@@ -178,11 +178,11 @@ def test_one_name_in_two_projects_keeps_two_hosts(verb, build, tmp_path):
 
 
 def test_installs_at_once_lose_nothing(build, tmp_path):
-    def install(name):
-        build(name=name).verb("install", "cursor", env={"HOME": str(tmp_path)})
+    def install(built):
+        built.verb("install", "cursor", env={"HOME": str(tmp_path)})
 
     with ThreadPoolExecutor() as pool:
-        list(pool.map(install, "abcd"))
+        list(pool.map(install, [build(name=name) for name in "abcd"]))
     assert servers("cursor", tmp_path / ".cursor/mcp.json").keys() == set("abcd")
 
 

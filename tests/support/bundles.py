@@ -1,19 +1,25 @@
 """Builds bundles and uses them as users do: on a bare Python, through the official client."""
 
 import contextlib
+import io
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import platformdirs
+import pytest
 from mcp import Client, StdioServerParameters
 
+from ssh_mcp_build import cli
 from ssh_mcp_server.settings import variable
 
 BUILDER = Path(sys.executable).with_name("ssh-mcp-build")
 FIRST_CONNECTION = re.compile(r"(?m)^\[First connection to .*\n")
 BARE_PYTHON = [os.path.realpath(sys.executable), "-I", "-S"]
+# Read before any test changes HOME, or each of its builds would download every library again.
+DOWNLOADS = str(platformdirs.user_cache_path())
 
 
 def login_flags(account, server):
@@ -35,9 +41,11 @@ class Built:
         if via:
             self.env[variable(name, "via")] = via
         naming = [] if "--fleet" in flags else [name]
-        argv = [BUILDER, *naming, "--platform", "here", "--out", folder, *flags]
-        built = subprocess.run(argv, capture_output=True, text=True)
-        assert built.returncode == 0, built.stderr
+        # In this process, because starting the builder takes four times as long as a build.
+        with pytest.MonkeyPatch.context() as patch, contextlib.redirect_stdout(io.StringIO()):
+            patch.setenv("XDG_CACHE_HOME", DOWNLOADS)
+            words = [*naming, "--platform", "here", "--out", str(folder), *flags]
+            assert not cli.app(words, standalone_mode=False)
         self.pyz = Path(folder, f"{name}.pyz")
         self.argv = [*BARE_PYTHON, str(self.pyz)]
 
