@@ -22,13 +22,19 @@ class Importer:
     """Compiles each module only when it is first needed."""
 
     def find_spec(self, name: str, path: object, target: object = None) -> Any:
-        return ModuleSpec(name, importer, is_package=name == "remote") if name in sources else None
+        if name not in sources:
+            return None
+        is_package = any(other.startswith(name + ".") for other in sources)
+        return ModuleSpec(name, importer, is_package=is_package)
 
     def create_module(self, spec: object) -> None:
         return None
 
+    def get_source(self, name: str) -> str:
+        return str(sources[name])
+
     def exec_module(self, module: Any) -> None:
-        exec(compile(sources.pop(module.__name__), module.__name__, "exec"), vars(module))
+        exec(compile(self.get_source(module.__name__), module.__name__, "exec"), vars(module))
 
 
 # The client sends nothing more until it has our hello, so no later byte is left in this buffer.
@@ -37,7 +43,6 @@ importer: Any = Importer()
 sys.meta_path.insert(0, importer)
 os.setsid()
 try:
-    os.write(1, b'\n\x1e{"kind":"hello"}\n')
     __import__("remote.start").start.main(*sys.argv[1:])
 finally:
     os._exit(0)  # any other status would make start.sh try another Python

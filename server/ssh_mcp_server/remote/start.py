@@ -14,11 +14,15 @@ def main(name: str, supervisor_id: str, lc_ctype: str) -> None:
         os.environ["LC_CTYPE"] = lc_ctype
     channel = os.dup(0), os.dup(1)
     nothing = os.open(os.devnull, os.O_RDWR)
-    for descriptor in (0, 1, 2):
-        os.dup2(nothing, descriptor)
+    os.dup2(nothing, 0)
+    os.dup2(nothing, 2)
     # The login shell runs while the rest is compiled.
     logins: queue.Queue[Login] = queue.Queue()
     threading.Thread(target=lambda: logins.put(Login())).start()
+    from . import greeting
+
+    greeting.send(name)
+    os.dup2(nothing, 1)
     from . import identity
     from .supervisor import Supervisor
 
