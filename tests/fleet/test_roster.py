@@ -4,6 +4,7 @@ import pytest
 
 from ssh_mcp_server.errors import BadInput
 from ssh_mcp_server.fleet import addresses, changes
+from ssh_mcp_server.records.secrets import Secrets
 
 pytestmark = pytest.mark.quick
 
@@ -55,7 +56,7 @@ def test_the_fleets_variables_carry_no_secret_and_no_address(lab, monkeypatch):
     monkeypatch.setenv("MCP_LAB_SSH_OPTIONS", "HostName=elsewhere")
     assert lab.resolve_all({}) == before
     monkeypatch.setenv("MCP_WEB2_PASSWORD", "two")
-    assert [settings.password for settings in lab.resolve_all({})] == [None, "two", None]
+    assert [Secrets(host).read("password") for host in lab.resolve_all({})] == [None, "two", None]
 
 
 def test_the_fleets_variables_tighten_and_leave_hosts_their_own(lab, monkeypatch):

@@ -14,21 +14,21 @@ archive, sys.argv[1:] = sys.argv[1], ["--version"]
 with contextlib.suppress(SystemExit), contextlib.redirect_stdout(io.StringIO()):
     runpy.run_path(archive, run_name="__main__")
 from dataclasses import replace
-from ssh_mcp_server.records import keychain
+from ssh_mcp_server.records.secrets import Secrets
 from ssh_mcp_server.settings import Settings, values
 box = Settings("box", host="one", user="me")
 """
-STORE = INSIDE + 'keychain.store(box, "sudo_password", "s\\xe9cret")'
+STORE = INSIDE + 'Secrets(box).store("sudo_password", "s\\xe9cret")'
 READ = f"""{INSIDE}
 jump = (values.Hop("bastion"),)
 for change in [dict(host="two"), dict(user="you"), dict(port=2), dict(name="b"), dict(jump=jump)]:
-    assert keychain.read(replace(box, **change), "sudo_password") is None
-assert keychain.read(box, "password") is None and keychain.has(box, "sudo_password")
-assert keychain.read(replace(box, sudo_password="set"), "sudo_password") == "set"
+    assert Secrets(replace(box, **change)).read("sudo_password") is None
+assert Secrets(box).read("password") is None and Secrets(box).has("sudo_password")
+assert Secrets(box, dict(MCP_BOX_SUDO_PASSWORD="set")).read("sudo_password") == "set"
 assert "keyring" not in sys.modules
-print(ascii(keychain.read(box, "sudo_password")), box.mask("a s\\xe9cret"))
-keychain.forget(box, "sudo_password")
-assert not keychain.has(box, "sudo_password")
+print(ascii(Secrets(box).read("sudo_password")), Secrets(box).mask("a s\\xe9cret"))
+Secrets(box).forget("sudo_password")
+assert not Secrets(box).has("sudo_password")
 """
 
 

@@ -38,8 +38,9 @@ def file(tmp_path):
 
 
 @pytest.fixture
-def audit(file):
-    return Audit(Settings("box", host="one", password="hunter2", audit_log=str(file)))
+def audit(file, monkeypatch):
+    monkeypatch.setenv("MCP_BOX_PASSWORD", "hunter2")
+    return Audit(Settings("box", host="one", audit_log=str(file)))
 
 
 @pytest.fixture

@@ -7,7 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from ssh_mcp_server.errors import ConnectFailed
-from ssh_mcp_server.settings import layers
+from ssh_mcp_server.records.secrets import Secrets
+from ssh_mcp_server.settings import SECRETS, layers, variable
 from ssh_mcp_server.ssh.connection import Connection
 from support.hosts import Account, wait_until
 
@@ -67,7 +68,9 @@ async def connect(user, via):
         if server:
             given = {"host": f"{user.name}@127.0.0.1:{server.port}", "key": user.key} | given
         raw = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in given.items()}
-        made.append(Connection(layers.resolve("box", raw), on_step, jump_hosts))
+        environ = {variable("box", key): raw.pop(key, None) for key in SECRETS}
+        settings = layers.resolve("box", raw)
+        made.append(Connection(settings, Secrets(settings, environ), on_step, jump_hosts))
         return made[-1]
 
     yield make

@@ -52,10 +52,11 @@ def local(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-async def new_box(account, sshd, local):
+async def new_box(account, sshd, local, monkeypatch):
     boxes = []
 
-    def make(server=sshd, **settings):
+    def make(server=sshd, sudo_password="", **settings):
+        monkeypatch.setenv("MCP_BOX_SUDO_PASSWORD", sudo_password)
         login = {"host": "127.0.0.1", "user": account.name, "key": str(account.key)}
         settings = {"tools": ("command", *NARROW), "tool_name": "box", **login, **settings}
         boxes.append(Box(Settings("box", port=server.port, **settings)))

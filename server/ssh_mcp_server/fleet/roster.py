@@ -13,7 +13,7 @@ from typing import Any
 
 from ..errors import BadInput
 from ..records import state
-from ..settings import SPECS, Settings, layers, variable
+from ..settings import SECRETS, SPECS, Settings, layers, variable
 from ..settings.limits import ADDITIVE, tools_beyond
 from ..settings.wrapper import under_srt_of
 from . import addresses, limits, names
@@ -154,9 +154,9 @@ class Roster:
         if "wrapper" in shared and own_wrapper not in usual:
             # A host keeps its own wrapper, inside the fleet's sandbox if that is asked for.
             shared["wrapper"] = under_srt_of(shared["wrapper"], own_wrapper)
-        # The model names an added host, and could name it after one whose password is set.
+        # The model names an added host, and could name it after one whose variables are set.
         environ = {} if member.source == ADDED else os.environ
-        own = {key: environ.get(variable(member.name, key), "") for key in SPECS}
+        own = {key: environ.get(variable(member.name, key), "") for key in SPECS.keys() - SECRETS}
         own = {key: value for key, value in own.items() if value.strip()}
         for key in own.keys() & shared.keys() & set(ADDITIVE):
             own[key] += "\n" + shared[key]
@@ -167,6 +167,7 @@ class Roster:
         return dataclasses.replace(
             settings,
             fleet=self.name,
+            added_by_model=member.source == ADDED,
             tool_name=self.settings.tool_name,
             tools=tuple(group for group in self.settings.tools if group not in beyond),
             origins=settings.origins | inherited,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import ConnectFailed
 from ..person import Caller
+from ..records.secrets import Secrets
 from ..settings import Settings
 from ..ssh.jump_hosts import JumpHosts
 from ..threads import Tasks
@@ -29,6 +30,7 @@ class Host:
         jump_hosts: JumpHosts | None = None,
     ) -> None:
         self.settings = settings
+        self.secrets = Secrets(settings)
         self.quitting = False  # calls are then cancelled, but their commands must run on
         self.may_be_last_way_in = False  # then the session is not closed for idleness
         self.holds_jobs: Callable[[], bool] = lambda: False
@@ -66,7 +68,9 @@ class Host:
         if not self._connection:
             from ..ssh.connection import Connection  # paramiko takes 250 ms to load
 
-            self._connection = Connection(self.settings, self._step_passed, self._jump_hosts)
+            self._connection = Connection(
+                self.settings, self.secrets, self._step_passed, self._jump_hosts
+            )
         return self._connection
 
     @contextlib.contextmanager

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import BadInput, NotStarted, Problem
 from ..person import Caller
+from ..records.secrets import Secrets
 from ..results.output import Capture
 from ..settings import Settings
 
@@ -34,7 +35,7 @@ class Request:
 
     def title(self, settings: Settings) -> str:
         """For the list of jobs."""
-        return " ".join(settings.mask(self.command)[:1000].split())[:120]
+        return " ".join(Secrets(settings).mask(self.command)[:1000].split())[:120]
 
 
 @dataclass(frozen=True)

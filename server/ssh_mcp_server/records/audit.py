@@ -20,6 +20,7 @@ from typing import Any, BinaryIO
 from ..errors import Problem, Refused
 from ..settings import Settings
 from . import state
+from .secrets import Secrets
 
 MAX_COMMAND = 131_072  # characters
 MAX_STDIN = 16_384
@@ -78,6 +79,7 @@ class Audit:
     def __init__(self, settings: Settings, redact: Callable[[str], str] = str) -> None:
         self.enabled = bool(settings.audit_log)
         self._settings = settings
+        self._mask = Secrets(settings).mask
         self._redact = redact
         self._unwritten = b""
 
@@ -113,7 +115,7 @@ class Audit:
             if text := fields[key]:
                 most = MAX_STDIN if key == "stdin" else MAX_COMMAND
                 # Masking comes before the cut, which could leave half a secret.
-                masked = self._redact(self._settings.mask(text)[: 2 * most])
+                masked = self._redact(self._mask(text)[: 2 * most])
                 line[key] = masked[:most]
                 if len(masked) > most or len(text) > 2 * most:
                     line["clipped"] = True

@@ -12,15 +12,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..errors import Problem
-from ..settings import Settings, variable
+from ..settings import Settings
 from . import state
 
 if TYPE_CHECKING:
     from keyring.backend import KeyringBackend
-
-
-def list_file(name: str) -> Path:
-    return state.folder() / "keychain" / f"{name}.json"
 
 
 def stored(settings: Settings) -> list[str]:
@@ -28,21 +24,12 @@ def stored(settings: Settings) -> list[str]:
     return list(_accounts(settings.name).get(_account(settings), []))
 
 
-def has(settings: Settings, key: str) -> bool:
-    """Whether `read` has something to give. Does not touch the keychain."""
-    return bool(getattr(settings, key)) or key in stored(settings)
-
-
 def read(settings: Settings, key: str) -> str | None:
-    """The setting's own value, else the stored one. Blocks while the keychain asks to unlock."""
-    secret: str | None = getattr(settings, key)
-    if secret or key not in stored(settings):
-        return secret
+    """Blocks while the keychain asks to be unlocked."""
+    if key not in stored(settings):
+        return None
     with _keychain(settings, key) as keychain:
-        secret = keychain.get_password(_service(settings, key), _account(settings))
-    if secret:
-        settings.learned_secrets.add(secret)
-    return secret
+        return keychain.get_password(_service(settings, key), _account(settings))
 
 
 def store(settings: Settings, key: str, secret: str) -> None:
@@ -77,12 +64,12 @@ def _service(settings: Settings, key: str) -> str:
 
 
 def _accounts(name: str) -> dict[str, list[str]]:
-    return dict(state.read_json(list_file(name)).get("accounts", {}))
+    return dict(state.read_json(state.keychain_list(name)).get("accounts", {}))
 
 
 def _list(settings: Settings, keys: set[str]) -> None:
     accounts = _accounts(settings.name) | {_account(settings): sorted(keys)}
-    state.write_json(list_file(settings.name), {"accounts": accounts})
+    state.write_json(state.keychain_list(settings.name), {"accounts": accounts})
 
 
 def _backend() -> "type[KeyringBackend]":
@@ -103,7 +90,7 @@ def _backend() -> "type[KeyringBackend]":
 
 @contextlib.contextmanager
 def _keychain(settings: Settings, key: str) -> Iterator["KeyringBackend"]:
-    instead = f"set {variable(settings.name, key)}"
+    instead = f"set {settings.named(key)}"
     if not available():
         raise Problem("No system keychain can be reached.", f"Start one, or {instead}.")
     try:

@@ -6,12 +6,15 @@ import os
 from ..errors import BadInput
 from ..settings import Settings
 from . import state
+from .secrets import Secrets
 
 
 def start(settings: Settings) -> None:
+    secrets = Secrets(settings)
+
     class Masking(logging.Formatter):
         def format(self, record: logging.LogRecord) -> str:
-            return settings.mask(super().format(record))
+            return secrets.mask(super().format(record))
 
     handler: logging.Handler = logging.StreamHandler()
     if settings.log_file:

@@ -70,6 +70,10 @@ def fleet_file(name: str) -> Path:
     return folder() / "fleets" / f"{name}.json"
 
 
+def keychain_list(name: str) -> Path:
+    return folder() / "keychain" / f"{name}.json"
+
+
 def local_path(text: str) -> Path:
     """A setting's path on this machine. Clients pass `${HOME}` on without expanding it."""
     home = os.path.expanduser("~")

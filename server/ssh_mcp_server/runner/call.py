@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from ..errors import BadInput, Problem, Refused
 from ..jobs.model import Backend, Job, Request, Wait
 from ..person import Caller
-from ..records import keychain
 from ..records.audit import Entry, input_fields
 from ..remote.programs import may_be_shell
 from ..results.redact import redact
@@ -195,7 +194,7 @@ class Call:
         if request.sudo:
             self.runner.check_sudo()
         if request.sudo or hints.may_use_sudo(self.runner, request):
-            password = await in_thread(keychain.read, self.settings, "sudo_password")
+            password = await in_thread(self.runner.host.secrets.read, "sudo_password")
             request = replace(request, password=password)
         with reporting_progress(self.caller):
             job = await backend.run(request, wait, self.caller)
@@ -271,11 +270,11 @@ class Call:
         lines = [
             f"Allow this on {settings.name} ({place})?",
             "",
-            settings.mask(shown),
+            self.runner.host.secrets.mask(shown),
             "",
             *([f"Folder: {folder}"] if folder else []),
             f"As root: {'yes' if is_root else _by_sudo(shown)}",
-            f"You are asked because {settings.mask(reason)}.",
+            f"You are asked because {self.runner.host.secrets.mask(reason)}.",
         ]
         approved = await self.caller.approve("\n".join(lines))
         self.entry["approval"] = "approved" if approved else "declined"

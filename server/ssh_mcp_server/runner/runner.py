@@ -11,10 +11,9 @@ from ..jobs import choice
 from ..jobs.host import Host
 from ..jobs.model import Backend, Job, Request, no_such_job
 from ..person import Caller
-from ..records import keychain
 from ..records.audit import Audit, Entry
 from ..results.redact import redact
-from ..settings import Settings, validate, variable, wrapper
+from ..settings import Settings, validate, wrapper
 from ..ssh.jump_hosts import JumpHosts
 from ..threads import Tasks
 from . import hints
@@ -44,7 +43,7 @@ class Runner:
         self.host = Host(settings, on_step, jump_hosts)
         self.audit = Audit(settings, lambda text: redact(text, settings.redact, is_command=True))
         self.dialect = choice.dialect_of(settings, None)  # `auto` may change it at the first login
-        self.offers_sudo = keychain.has(settings, "sudo_password")
+        self.offers_sudo = self.host.secrets.has("sudo_password")
         self.sudo_rejected = False  # another try with the same password could lock the account
         self._backend: Backend | None = None
         self._choosing = asyncio.Lock()
@@ -136,8 +135,8 @@ class Runner:
             raise Refused("sudo", "Refused by rule sudo: root would be outside the srt sandbox.")
         if self.wrapper.takes_one_word or self.dialect != "posix":
             raise Refused("sudo", "Refused by rule sudo: this wrapper or shell cannot carry it.")
-        name = variable(self.settings.name, "sudo_password")
-        if not self.offers_sudo or "\n" in (self.settings.sudo_password or ""):
+        name = self.settings.named("sudo_password")
+        if not self.offers_sudo or "\n" in (self.host.secrets.from_variable("sudo_password") or ""):
             raise BadInput("sudo: true needs a one-line sudo password.", f"Set {name}.")
         if self.sudo_rejected:
             raise SudoRejected(

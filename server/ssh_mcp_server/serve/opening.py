@@ -15,7 +15,7 @@ from typing import Any
 from .. import __version__
 from ..bundle import Bundle
 from ..errors import BadInput
-from ..records import keychain, state
+from ..records import secrets, state
 from ..settings import SPECS, layers
 from .stdio import Stdio
 
@@ -149,15 +149,11 @@ class Opening:
 
 def _configuration(bundle: Bundle, flags: layers.Raw) -> str:
     """A digest of all that the answers depend on. Of a secret, that is only whether it is set."""
-    variables: dict[str, object] = {}
-    for name, value in os.environ.items():
-        if name.startswith("MCP_"):
-            keys = [key for key in SPECS if name.endswith(f"_{key.upper()}")]
-            if any(SPECS[key].secret for key in keys):
-                variables[name] = bool(layers.read({"password": value}))
-            elif keys:
-                variables[name] = value
-    stored = keychain.list_file(bundle.name)
+    endings = tuple(f"_{key.upper()}" for key in SPECS)
+    names = [name for name in os.environ if name.startswith("MCP_") and name.endswith(endings)]
+    variables = {name: os.environ[name] for name in names if not secrets.is_variable(name)}
+    variables |= dict.fromkeys(secrets.variables_in_use(), "set")
+    stored = state.keychain_list(bundle.name)
     paths = [state.answers_file(bundle.name), stored]
     if bundle.fleet is not None:  # each member has a list of its own
         paths = [state.fleet_file(bundle.name), *sorted(stored.parent.glob("*.json"))]

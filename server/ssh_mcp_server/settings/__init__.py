@@ -1,5 +1,6 @@
 """Every setting, defined once. Flags, variables, inventory keys, the form and docs follow."""
 
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
@@ -18,6 +19,37 @@ PERMITS = {
     "fork-bomb": "a function that starts copies of itself without end",
 }
 FROM_FORM = "SSH_MCP_FROM_FORM"  # a variable that an .mcpb sets; its user may have no terminal
+# The titles of that form's fields.
+FORM_TITLES = {
+    "host": "Host",
+    "port": "Port",
+    "user": "User",
+    "key": "Private key",
+    "passphrase": "Key passphrase",
+    "password": "Password",
+    "sudo_password": "Sudo password",
+    "enable_password": "Enable password",
+    "install_key": "Replace the password with a key",
+    "jump": "Jump host",
+    "cwd": "Start folder",
+    "description": "Description",
+    "tool_name": "Tool name",
+    "tools": "Tools",
+    "root": "Folder for the file tools",
+    "wrapper": "Wrapper",
+    "allow_write": "Sandbox: writable folders",
+    "allow_domain": "Sandbox: allowed domains",
+    "timeout": "Timeout",
+    "audit_log": "Audit log",
+}
+# Only `records.secrets` reads their values.
+SECRETS = {
+    "passphrase": "The passphrase of the private key.",
+    "password": "The account's password, used if no key is accepted.",
+    "private_key": "The text of a private key, in place of a file.",
+    "sudo_password": "The password that lets the model run commands as root.",
+    "enable_password": "The enable password of a device with shell cli.",
+}
 LONGEST = 30 * 86400
 seconds = values.number(0.1, LONGEST, "a number of seconds")
 
@@ -34,12 +66,7 @@ class Spec:
 
 
 def _setting(group: str, default: Any, *spec: Any, **traits: Any) -> Any:
-    described = Spec(group, *spec, **traits)
-    return field(default=default, repr=not described.secret, metadata={"spec": described})
-
-
-def _secret(help: str) -> Any:
-    return _setting("Secrets", None, values.secret, "", help, secret=True)
+    return field(default=default, metadata={"spec": Spec(group, *spec, **traits)})
 
 
 _login = partial(_setting, "Logging in")
@@ -50,7 +77,7 @@ _server = partial(_setting, "The server")
 
 @dataclass(frozen=True)
 class Settings:
-    """The values in force for one host. `layers.resolve` makes them."""
+    """The values in force for one host, less its secrets. `layers.resolve` makes them."""
 
     name: str
 
@@ -108,12 +135,6 @@ class Settings:
         False, values.switch, "", "Let commands on the host use your SSH agent."
     )
 
-    passphrase: str | None = _secret("The passphrase of the private key.")
-    password: str | None = _secret("The account's password, used if no key is accepted.")
-    private_key: str | None = _secret("The text of a private key, in place of a file.")
-    sudo_password: str | None = _secret("The password that lets the model run commands as root.")
-    enable_password: str | None = _secret("The enable password of a device with shell cli.")
-
     wrapper: str = _commands(
         "none",
         values.wrapper,
@@ -138,6 +159,9 @@ class Settings:
     timeout: float = _commands(3600, seconds, "SECONDS", "Kill a command after this long.")
     answer_within: float = _commands(
         50, seconds, "SECONDS", "Return a command that is still running as a job after this long."
+    )
+    longest_wait: float | None = _commands(
+        None, seconds, "SECONDS", "The most that a call may ask to wait. Default: answer_within."
     )
     max_output: int = _commands(
         30_000, values.whole(100, 10**7), "CHARACTERS", "The most output that one result shows."
@@ -226,13 +250,12 @@ class Settings:
     )
 
     fleet: str | None = None  # the name of the fleet that the host belongs to
+    added_by_model: bool = False  # by a fleet's hosts tool
     # Built-in limits that a run-time value replaced. They still apply beside it.
     built_in_allow: tuple[str, ...] = ()
     built_in_root: str | None = None
     # Where each value that is not a default came from.
     origins: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
-    # Secrets that came from the keychain or the person, so that `mask` covers them too.
-    learned_secrets: set[str] = field(default_factory=set, compare=False, repr=False)
 
     @property
     def allow_lists(self) -> list[tuple[str, ...]]:
@@ -252,22 +275,31 @@ class Settings:
         return [root for root in (self.built_in_root, self.root) if root]
 
     @property
-    def secrets(self) -> list[str]:
-        found = (getattr(self, key) for key, spec in SPECS.items() if spec.secret)
-        return sorted(filter(None, [*found, *self.learned_secrets]), key=len, reverse=True)
+    def wait_limit(self) -> float:
+        """The most seconds that a call may wait."""
+        return max(self.longest_wait or 0, self.answer_within)
 
-    def mask(self, text: str) -> str:
-        for secret in self.secrets:
-            text = text.replace(secret, "***")
-        return text
+    def named(self, key: str) -> str:
+        """A setting as this user knows it, for a message such as f"Correct {...}."."""
+        if not (from_form() and key in FORM_TITLES):
+            return variable(self.name, key) if key in SECRETS else key
+        host = f"{self.name}: " if self.fleet and key in SECRETS else ""
+        return f'"{host}{FORM_TITLES[key]}" in the extension\'s settings'
 
 
-SPECS: dict[str, Spec] = {f.name: f.metadata["spec"] for f in fields(Settings) if f.metadata}
+SPECS: dict[str, Spec] = {f.name: f.metadata["spec"] for f in fields(Settings) if f.metadata} | {
+    key: Spec("Secrets", values.secret, "", help, secret=True) for key, help in SECRETS.items()
+}
+
+
+def from_form() -> bool:
+    """Whether Claude Desktop's form started us. Its user may have no terminal to run a verb in."""
+    return FROM_FORM in os.environ
 
 
 def default_text(key: str) -> str:
     """A setting's default as a user would type it. Empty where its help says what unset means."""
-    default = getattr(Settings, key)
+    default = getattr(Settings, key, None)
     return ",".join(default) if isinstance(default, tuple) else str(default or "")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..errors import BadInput
-from . import SPECS, Settings, flag, limits, names, values, variable, wrapper
+from . import SECRETS, SPECS, Settings, flag, limits, names, values, variable, wrapper
 
 Raw = Mapping[str, object]
 
@@ -16,7 +16,7 @@ def read(raw: Raw, label: Callable[[str], str] = flag) -> dict[str, Any]:
     for key, value in raw.items():
         if key not in SPECS:
             raise BadInput(f"{label(key)} is not a setting.", _suggestion(key))
-        if _is_unset(value):
+        if is_unset(value):
             continue
         try:
             layer[key] = SPECS[key].read(value)
@@ -47,7 +47,7 @@ def resolve(
     saved: Raw | None = None,
 ) -> Settings:
     """`saved` holds the answers that `setup` stored; they only fill gaps."""
-    run_time = [key for key, spec in SPECS.items() if not spec.build_only]
+    run_time = [key for key, spec in SPECS.items() if not (spec.build_only or spec.secret)]
     variables = {key: (environ or {}).get(variable(name, key)) for key in run_time}
     built = read(built_in, lambda key: f"The built-in {key}")
     layers = {
@@ -65,6 +65,9 @@ def resolve(
                 del chosen[key], origins[key]
         chosen.update(layer)
         origins.update(dict.fromkeys(layer, origin))
+    if secrets := sorted(chosen.keys() & SECRETS):
+        fix = f"Remove it, and set {variable(name, secrets[0])}."
+        raise BadInput(f"A {secrets[0]} cannot be kept among the settings.", fix)
     limits.keep_built_in(chosen, built)
     # Whoever fills in a form's sandbox fields wants the sandbox.
     asks_for_sandbox = "variable" in (origins.get("allow_write"), origins.get("allow_domain"))
@@ -76,7 +79,7 @@ def resolve(
     return Settings(name, **chosen, origins=origins)
 
 
-def _is_unset(value: object) -> bool:
+def is_unset(value: object) -> bool:
     if isinstance(value, str):
         return bool(re.fullmatch(r"\s*(\$\{user_config\.\w+\}\s*)?", value))
     return value is None or value in ([], ())

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from ..errors import ConnectFailed, LinkLost, Problem
 from ..person import Caller
+from ..records.secrets import Secrets
 from ..settings import Settings
 from .credentials import Denied, Unanswered
 from .dialer import Dialer
@@ -29,17 +30,18 @@ class Connection:
     def __init__(
         self,
         settings: Settings,
+        secrets: Secrets,
         on_step: Callable[[str, str], None] | None = None,
         jump_hosts: JumpHosts | None = None,
         *,
         jump_route: list[Stop] | None = None,  # if this is the connection to a jump host
         by_ssh: str | None = None,  # why it must use the system's ssh
     ) -> None:
-        self.settings = settings
+        self.settings, self._secrets = settings, secrets
         self._jump_hosts = jump_hosts or JumpHosts()
         self._owns_jump_hosts = not jump_hosts
         self._is_jump = bool(jump_route)
-        self.dialer = Dialer(settings, self._jump_session, jump_route, by_ssh)
+        self.dialer = Dialer(settings, secrets, self._jump_session, jump_route, by_ssh)
         self._on_step = on_step or (lambda step, said: log.info("%s: %s", step, said))
         self._session: Session | None = None
         self._attempt: asyncio.Task[Session] | None = None
@@ -157,7 +159,9 @@ class Connection:
         settings = self.settings
 
         def make() -> Connection:
-            return Connection(settings, None, self._jump_hosts, jump_route=route, by_ssh=by_ssh)
+            return Connection(
+                settings, self._secrets, None, self._jump_hosts, jump_route=route, by_ssh=by_ssh
+            )
 
         stops = tuple(stop.identity for stop in route)
         same_route = (stops, settings.known_hosts, settings.via, bool(by_ssh))
@@ -166,8 +170,8 @@ class Connection:
             try:
                 return await jump.session(caller)
             except Denied:  # a jump host is also offered the key of the host behind it
-                keys = (settings.key, settings.private_key)
-                if keys == (jump.settings.key, jump.settings.private_key):
+                keys = (settings.key, self._secrets.from_variable("private_key"))
+                if keys == (jump.settings.key, jump._secrets.from_variable("private_key")):
                     raise
                 jump = self._jump_hosts.connection((same_route, keys), make)
                 return await jump.session(caller)

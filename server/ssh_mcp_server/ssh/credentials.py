@@ -3,7 +3,7 @@
 import re
 
 from ..errors import ConnectFailed, Problem
-from ..records import keychain
+from ..records.secrets import Secrets
 from ..settings import Settings, variable
 from ..threads import in_thread
 from .config import Target
@@ -42,7 +42,12 @@ class Credentials:
     """What one host is offered in one attempt, and how that has gone."""
 
     def __init__(
-        self, settings: Settings, target: Target, questions: Questions, is_jump: bool
+        self,
+        settings: Settings,
+        secrets: Secrets,
+        target: Target,
+        questions: Questions,
+        is_jump: bool,
     ) -> None:
         self.accepted_keys: list[str] = []
         self.rejected_keys: list[str] = []
@@ -51,7 +56,7 @@ class Credentials:
         self.password_rejected = False  # the one that is set or stored
         self.typed: dict[str, str] = {}  # by the name of the setting that would have held it
         self._settings, self._target, self._questions = settings, target, questions
-        self._is_jump = is_jump
+        self._secrets, self._is_jump = secrets, is_jump
         self._tries_left = target.number("numberofpasswordprompts", 3)
         self._sent: list[str] = []  # in the present exchange: "stored", "typed" or "other"
         self._answer_rejected = False
@@ -71,7 +76,7 @@ class Credentials:
     def has_password(self) -> bool:
         """The host's password is no business of a jump host."""
         spent = self._is_jump or self.password_rejected or self.used_password
-        return not spent and keychain.has(self._settings, "password")
+        return not spent and self._secrets.has("password")
 
     @property
     def tried(self) -> bool:
@@ -98,7 +103,7 @@ class Credentials:
         if self.has_password:
             self._sent.append("stored")
             return await self._stored("password")
-        if self._settings.password and not self._is_jump:
+        if self._secrets.from_variable("password") and not self._is_jump:
             return None
         if typed := await self._questions.ask(f"{self._again}Password for {self._target.label}:"):
             self._sent.append("typed")
@@ -152,7 +157,7 @@ class Credentials:
         again = (
             "That did not unlock it. " if self.typed.pop("passphrase", None) and tries > 1 else ""
         )
-        if tries == 1 and keychain.has(self._settings, "passphrase"):
+        if tries == 1 and self._secrets.has("passphrase"):
             return await self._stored("passphrase")
         if tries > 3:
             return None
@@ -187,7 +192,7 @@ class Credentials:
             fix = "Check the user, and that the key is in its ~/.ssh/authorized_keys."
             cause = f"It does not accept the key {', '.join(rejected[:3])}{more}."
             return [(cause, fix), *unusable]
-        if unusable or "publickey" not in host_methods or self._settings.password:
+        if unusable or "publickey" not in host_methods or self._secrets.from_variable("password"):
             return unusable
         if "publickey" not in self.methods:
             return [("The ssh config turns keys off.", "Allow PubkeyAuthentication there.")]
@@ -199,7 +204,7 @@ class Credentials:
         offered = [method for method in PASSWORD_METHODS if method in host_methods]
         if self.password_rejected:
             fix = f"Check the user and {name}, then restart or reconnect."
-            if "$" in (self._settings.password or ""):
+            if "$" in (self._secrets.from_variable("password") or ""):
                 fix += " Claude Desktop's form garbles $$, $& and $': run `setup` instead."
             return [("It rejected the password. To avoid a lockout, it is not sent again.", fix)]
         if self._answer_rejected:
@@ -218,10 +223,10 @@ class Credentials:
         return []
 
     async def _stored(self, key: str) -> str | None:
-        if secret := getattr(self._settings, key):
-            return str(secret)
+        if secret := self._secrets.from_variable(key):
+            return secret
         with self._questions.clock_stopped():  # the keychain may ask to be unlocked
             try:
-                return await in_thread(keychain.read, self._settings, key)
+                return await in_thread(self._secrets.read, key)
             except Problem as problem:
                 raise ConnectFailed("login", problem.cause, problem.fix) from None

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ..errors import BadInput, ConnectFailed
 from ..person import Caller
+from ..records.secrets import Secrets
 from ..settings import Settings
 from ..threads import in_thread
 from . import carrier, route
@@ -29,11 +30,12 @@ class Dialer:
     def __init__(
         self,
         settings: Settings,
+        secrets: Secrets,
         jump_session: JumpSession,
         jump_route: list[Stop] | None,
         by_ssh: str | None,
     ) -> None:
-        self.settings = settings
+        self.settings, self._secrets = settings, secrets
         self.caller = Caller()
         self.notices: list[str] = []
         self.password_rejected = False
@@ -115,7 +117,7 @@ class Dialer:
             raise ConnectFailed("settings", problem.cause, problem.fix) from None
 
     def _prepare(self, stop: Stop, on_step: OnStep) -> Login:
-        login = Login(self.settings, stop, bool(self._jump_route), on_step)
+        login = Login(self.settings, self._secrets, stop, bool(self._jump_route), on_step)
         login.credentials.password_rejected = self.password_rejected
         login.favourite_keys = self._favourite_keys
         return login

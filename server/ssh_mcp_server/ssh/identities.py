@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ..errors import BadInput, Problem
 from ..records import state
+from ..records.secrets import Secrets
 from ..settings import Settings, variable
 from . import agent, keys
 from .config import Target
@@ -28,12 +29,14 @@ def installed_key_file(target: Target) -> Path:
 class Keyring:
     """A key that the user named must be usable, and is offered in place of the usual ones."""
 
-    def __init__(self, settings: Settings, stop: Stop, is_jump: bool) -> None:
+    def __init__(self, settings: Settings, secrets: Secrets, stop: Stop, is_jump: bool) -> None:
         """Blocks."""
         self.locked: list[tuple[str, str]] = []  # each one's text and label
         self.unusable: list[Problem] = []  # told only if the login fails
         self.needs_ssh: str | None = None  # why ssh may get in if these keys do not
         self._settings, self._target = settings, stop.target
+        self._inline = secrets.from_variable("private_key")
+        self._passphrase = secrets.from_variable("passphrase")
         self._found: list[Identity] = []
         self._in_agent = agent.identities(stop.target)
         names = stop.target.options.get("certificatefile", [])
@@ -42,7 +45,7 @@ class Keyring:
             self._add_inline()
         if stop.key:
             self._add_file(state.local_path(stop.key))
-        self.named = bool(stop.key or (settings.private_key and not is_jump))
+        self.named = bool(stop.key or (self._inline and not is_jump))
         self._add_if_usable([installed_key_file(stop.target)])
         if not self.named:
             self._add_the_usual(is_jump)
@@ -88,7 +91,7 @@ class Keyring:
                 self.unusable.append(problem)
 
     def _add_inline(self) -> None:
-        if text := self._settings.private_key:
+        if text := self._inline:
             self._add(text, f"in {variable(self._settings.name, 'private_key')}")
 
     def _add_file(self, path: Path) -> None:
@@ -98,13 +101,13 @@ class Keyring:
     def _add(self, text: str, label: str, public: bytes | None = None) -> None:
         settings = self._settings
         try:
-            key = keys.load(text, label, settings, settings.passphrase)
+            key = keys.load(text, label, settings, self._passphrase)
             self._found.append(keys.identity(key, label))
         except BadInput as problem:
             wanted = plain_key(public or b"")
             if held := [one for one in self._in_agent if plain_key(one.blob) == wanted]:
                 self._found += held
-            elif isinstance(problem, keys.Locked) and not settings.passphrase:
+            elif isinstance(problem, keys.Locked) and not self._passphrase:
                 self.locked.append((text, label))
             elif isinstance(problem, keys.Unsupported):
                 self.unusable.append(problem)

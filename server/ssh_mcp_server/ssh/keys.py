@@ -35,9 +35,9 @@ class Identity:
 
 
 class Locked(BadInput):
-    def __init__(self, label: str, settings: Settings) -> None:
+    def __init__(self, label: str, settings: Settings, was_given: bool) -> None:
         name = variable(settings.name, "passphrase")
-        if settings.passphrase:
+        if was_given:
             super().__init__(f"The passphrase does not unlock the key {label}.", f"Correct {name}.")
         else:
             add = (
@@ -69,7 +69,7 @@ def load(text: str, label: str, settings: Settings, passphrase: str | None) -> P
     try:
         return _decode(whole, passphrase)
     except (TypeError, InvalidTag):
-        raise Locked(label, settings) from None
+        raise Locked(label, settings, bool(passphrase)) from None
     except ValueError:
         raise BadInput(f"The key {label} is damaged.", "Copy it again, whole.") from None
     except UnsupportedAlgorithm:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from ..errors import ConnectFailed
+from ..records.secrets import Secrets
 from ..settings import Settings
 from . import config
 from .credentials import Credentials
@@ -24,12 +25,18 @@ class NeedsSsh(Exception):
 
 class Login:
     def __init__(
-        self, settings: Settings, stop: Stop, is_jump: bool, on_step: Callable[[str, str], None]
+        self,
+        settings: Settings,
+        secrets: Secrets,
+        stop: Stop,
+        is_jump: bool,
+        on_step: Callable[[str, str], None],
     ) -> None:
         self.settings, self.stop, self.target, self.is_jump = settings, stop, stop.target, is_jump
+        self.secrets = secrets
         self.pin = None if is_jump else settings.host_key
         self.questions = Questions(stop.target)
-        self.credentials = Credentials(settings, stop.target, self.questions, is_jump)
+        self.credentials = Credentials(settings, secrets, stop.target, self.questions, is_jump)
         self.step = "route"
         self.notices: list[str] = []
         self.favourite_keys: list[bytes] = []  # those that the host accepted last time

@@ -9,7 +9,7 @@ from ..fleet import description
 from ..fleet.pool import Pool
 from ..fleet.roster import Roster
 from ..person import Caller
-from ..records import keychain
+from ..records.secrets import Secrets
 from ..runner import Runner
 from ..settings import Settings
 from . import hosts
@@ -71,7 +71,6 @@ class Fleet:
     def _define(self) -> list[Definition]:
         members = self._members_settings()
         are_all_known = len(members) == len(self._roster.members)
-        offers_sudo = any(keychain.has(member, "sudo_password") for member in members)
         # This host has every tool and argument that any member has.
         typical = Settings(
             "the chosen hosts",
@@ -79,10 +78,12 @@ class Fleet:
             tools=self.settings.tools,
             timeout=self.settings.timeout,
             answer_within=self.settings.answer_within,
+            longest_wait=self.settings.longest_wait,
             terminal=not (members and are_all_known) or any(m.offers_terminals for m in members),
-            sudo_password="set" if offers_sudo else None,
         )
-        definitions = [_with_host(tool.definition) for tool in tools_of(Runner(typical)).values()]
+        runner = Runner(typical)
+        runner.offers_sudo = any(Secrets(member).has("sudo_password") for member in members)
+        definitions = [_with_host(tool.definition) for tool in tools_of(runner).values()]
         about = description.of_fleet(self._roster, members)
         # The user may have enabled only one of the command and read tools, so both list the hosts.
         for index, definition in enumerate(definitions):
@@ -97,7 +98,8 @@ class Fleet:
         found = []
         for member in list(self._roster.members.values())[:MAX_DESCRIBED]:
             with suppress(Problem):  # a call to it says what is wrong
-                found.append(self._roster.resolve(member))
+                Secrets(settings := self._roster.resolve(member))
+                found.append(settings)
         return found
 
 

@@ -14,7 +14,7 @@ from ..records.audit import Audit
 from ..results.output import Excerpt
 from ..results.result import Result
 from ..runner import Runner
-from ..settings import SPECS
+from ..settings import SECRETS
 from ..threads import in_thread
 from .base import Arguments, Definition, Reply
 from .fan_out import FanOut
@@ -84,9 +84,10 @@ class HostsTool:
     def _row(self, member: Member) -> str:
         source = ADDED if member.source == ADDED else f"from {member.source}"
         try:
-            settings = self._pool.runner(member).settings
+            host = self._pool.runner(member).host
         except Problem as problem:
             return f"{member.name}: {source}; {problem}"
+        settings = host.settings
         place = "@".join(filter(None, [settings.user, settings.host]))
         parts = [place + (f" port {settings.port}" if settings.port else "")]
         parts.append(source)
@@ -95,8 +96,8 @@ class HostsTool:
         for key in (key for key in LISTED if key in settings.origins):
             value = getattr(settings, key)
             parts.append(f"{key}: {value if isinstance(value, str) else ' '.join(value)}")
-        parts += [f"{key}: ***" for key in SPECS if SPECS[key].secret and getattr(settings, key)]
-        return settings.mask(f"{member.name}: {'; '.join(parts)}")
+        parts += [f"{key}: ***" for key in SECRETS if host.secrets.has(key)]
+        return host.secrets.mask(f"{member.name}: {'; '.join(parts)}")
 
 
 async def _test(runner: Runner, logins: Logins, caller: Caller) -> Result:

@@ -4,7 +4,8 @@ import json
 from argparse import Namespace
 
 from ..bundle import Bundle
-from ..settings import SPECS, Settings, flag, variable
+from ..records.secrets import Secrets
+from ..settings import SECRETS, SPECS, Settings, flag, variable
 from ..settings.layers import Raw, as_json
 
 
@@ -18,16 +19,17 @@ def main(bundle: Bundle, flags: Raw, args: Namespace) -> int:
 
 
 def describe(settings: Settings) -> str:
-    rows = []
-    for key, value in as_json({key: getattr(settings, key) for key in SPECS}).items():
+    rows, secrets = [], Secrets(settings)
+    for key, value in as_json({key: getattr(settings, key, None) for key in SPECS}).items():
         origin = settings.origins.get(key, "default")
+        if key in SECRETS and secrets.has(key):
+            value, origin = "***", "variable" if secrets.from_variable(key) else "keychain"
         origin += {"flag": f" {flag(key)}", "variable": f" {variable(settings.name, key)}"}.get(
             origin, ""
         )
         if limit := getattr(settings, f"built_in_{key}", None):
             origin += f", within the built-in {_show(limit)}"
-        shown = "***" if value and SPECS[key].secret else settings.mask(_show(value))
-        rows.append(f"{key:<16}{shown:<32} ({origin})")
+        rows.append(f"{key:<16}{secrets.mask(_show(value)):<32} ({origin})")
     return "\n".join(rows)
 
 

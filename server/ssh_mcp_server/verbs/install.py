@@ -8,7 +8,8 @@ from ..bundle import Bundle
 from ..clients import CLIENTS, Client, copies, entries, installing
 from ..clients.config_file import ConfigFile
 from ..clients.contents import Contents
-from ..records import keychain, state
+from ..records import state
+from ..records.secrets import Secrets
 from ..settings import Settings, flag, layers, validate, values, variable
 
 
@@ -64,7 +65,7 @@ def main(bundle: Bundle, flags: layers.Raw, args: Namespace) -> int:
 
 
 def _about_secrets(client: Client, built: Contents, settings: Settings) -> Iterator[str]:
-    stored = keychain.stored(settings)
+    stored = Secrets(settings).in_keychain
     set_here = [name for name in entries.secret_variables(built) if os.environ.get(name)]
     use_keychain = "Run the bundle's setup verb to keep the secret in your system's keychain."
     if stored:

@@ -10,7 +10,8 @@ from ..bundle import Bundle
 from ..clients.paths import LOCAL_PATHS
 from ..errors import BadInput, ConnectFailed, Problem
 from ..person import Terminal
-from ..records import keychain, logs, state
+from ..records import logs, state
+from ..records.secrets import Secrets
 from ..settings import Settings, layers, validate, variable
 from ..ssh import config
 from ..ssh.connection import Connection
@@ -61,7 +62,7 @@ def _ask_for_the_account(bundle: Bundle, flags: layers.Raw) -> Settings:
             flags = {**flags, **answer}
         except BadInput as problem:
             print(problem)
-    if not (settings.user or settings.password):
+    if not (settings.user or Secrets(settings).from_variable("password")):
         usual = config.resolve(settings.host, settings.ssh_config).user
         if usual == config.local_user():  # a guess, not something that the ssh config says
             settings = bundle.resolve({**flags, "user": input(f"User [{usual}]: ")})
@@ -84,7 +85,7 @@ async def _log_in(settings: Settings, person: Terminal) -> dict[str, str]:
         shown[step] = detail
         print(f"{step}: {detail}", flush=True)
 
-    connection = Connection(replace(settings, install_key=False), show)
+    connection = Connection(replace(settings, install_key=False), Secrets(settings), show)
     with contextlib.closing(connection):
         try:
             session = await connection.session(person)
@@ -116,13 +117,14 @@ async def _log_in(settings: Settings, person: Terminal) -> dict[str, str]:
 
 
 async def _offer_to_keep(settings: Settings, person: Terminal, key: str, secret: str) -> None:
+    secrets = Secrets(settings)
     otherwise = (
         f"You will be asked for it at each login, unless {variable(settings.name, key)} is set."
     )
-    if not keychain.available():
+    if not secrets.can_store:
         print(f"This machine has no keychain, so the {key} was not stored. {otherwise}")
     elif await person.approve(f"Keep the {key} for {settings.host} in this machine's keychain."):
-        keychain.store(settings, key, secret)
+        secrets.store(key, secret)
         print(f"The {key} is in the keychain.")
     else:
         print(otherwise)
@@ -131,21 +133,22 @@ async def _offer_to_keep(settings: Settings, person: Terminal, key: str, secret:
 async def _offer_root(settings: Settings, person: Terminal) -> None:
     key = "enable_password" if settings.shell == "cli" else "sudo_password"
     name = key.replace("_", " ")
-    if getattr(settings, key):
+    secrets = Secrets(settings)
+    if secrets.from_variable(key):
         return
-    if not keychain.available():
+    if not secrets.can_store:
         print(f"This machine has no keychain for a {name}. Use {variable(settings.name, key)}.")
         return
-    if key in keychain.stored(settings):
+    if key in secrets.in_keychain:
         if not await person.approve(f"Change or remove the {name} in the keychain."):
             return
-        keychain.forget(settings, key)
+        secrets.forget(key)
     question = (
         f"A {name} in the keychain lets the model run privileged commands on {settings.host}."
         "\nType it, or press Enter for none:"
     )
     if secret := await person.ask(question):
-        keychain.store(settings, key, secret)
+        secrets.store(key, secret)
         print(f"The {name} is in the keychain.")
 
 

@@ -7,7 +7,6 @@ import time
 
 from ...errors import BadInput, LinkLost, NotStarted, Refused
 from ...person import Caller
-from ...records import keychain
 from ...settings import variable
 from ...threads import in_thread
 from ..host import Host
@@ -194,7 +193,7 @@ class Device(Backend):
 
     async def _enable(self, console: Console, job: Job) -> bool:
         name = variable(self.settings.name, "enable_password")
-        password = await in_thread(keychain.read, self.settings, "enable_password")
+        password = await in_thread(self.host.secrets.read, "enable_password")
         if not password or EDITING_KEY.search(password) or "\n" in password:
             job.notes.append(f"It wants the enable password: the user can set {name}")
         elif self._has_left_device:

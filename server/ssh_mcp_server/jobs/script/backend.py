@@ -10,7 +10,6 @@ from dataclasses import replace
 
 from ...errors import BadInput, LinkLost, NotStarted, Problem, is_unreachable
 from ...person import Caller
-from ...records import keychain
 from ...remote.protocol import MAX_BODY
 from ...threads import Tasks
 from .. import shell_text, wrapping
@@ -80,7 +79,7 @@ class Scripted(Backend):
         self._commands: dict[str, _Command] = {}
         self._chores = Tasks()
         self._boot = ""
-        self._has_sudo_password = keychain.has(self.settings, "sudo_password")
+        self._has_sudo_password = host.secrets.has("sudo_password")
 
     @property
     def busy(self) -> bool:

@@ -118,7 +118,9 @@ class Authentication:
             self._untried += await self._ring.unlock_next(credentials.passphrase)
         elif "none" not in self._spent and not (credentials.summary() or credentials.tried):
             await self._offer_nothing()
-        elif by_password and not (credentials.password_rejected and self._login.settings.password):
+        elif by_password and not (
+            credentials.password_rejected and self._login.secrets.from_variable("password")
+        ):
             await self._offer_answers(by_password[0])
         else:
             return False

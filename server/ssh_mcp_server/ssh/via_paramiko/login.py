@@ -20,7 +20,9 @@ MAX_FAILED_ON_OPENSSH = 3  # a fourth gets this address blocked
 
 
 async def log_in(login: Login, through: Session | None) -> Session:
-    ring = await in_thread(identities.Keyring, login.settings, login.stop, login.is_jump)
+    ring = await in_thread(
+        identities.Keyring, login.settings, login.secrets, login.stop, login.is_jump
+    )
     authentication = Authentication(login, ring)
     unpinned: dict[str, NotPinned] = {}
     failed = 0

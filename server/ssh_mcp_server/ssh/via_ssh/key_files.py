@@ -28,13 +28,13 @@ class KeyFiles:
     async def gather(self) -> None:
         """In the order that paramiko would offer them."""
         login, settings = self._login, self._login.settings
-        named = login.stop.key
-        self.only_these = bool(named or (settings.private_key and not login.is_jump))
+        named, inline = login.stop.key, login.secrets.from_variable("private_key")
+        self.only_these = bool(named or (inline and not login.is_jump))
         # One key often opens both a jump host and the host behind it.
         with contextlib.suppress(*(() if self.only_these else (BadInput,))):
-            if settings.private_key and not (login.is_jump and named):
+            if inline and not (login.is_jump and named):
                 label = f"in {variable(settings.name, 'private_key')}"
-                await self._add_copy(settings.private_key, label)
+                await self._add_copy(inline, label)
             if file := named or settings.key:
                 await self._add(state.local_path(file))
         if (installed := installed_key_file(login.target)).exists():

@@ -173,5 +173,7 @@ class _Attempt:
             return self._keys.passphrase
         passphrase = await self._credentials.passphrase(key)
         if not passphrase:
-            self._credentials.unusable_keys.append(keys.Locked(key, self._login.settings))
+            self._credentials.unusable_keys.append(
+                keys.Locked(key, self._login.settings, self._login.secrets.has("passphrase"))
+            )
         return passphrase
