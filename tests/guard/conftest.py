@@ -7,15 +7,16 @@ from ssh_mcp_server.errors import Refused
 from ssh_mcp_server.guard.verdict import check
 from ssh_mcp_server.settings import Settings
 
+LIMITS = {"allow", "deny", "ask", "permit", "built_in_allow"}
+
 
 @pytest.fixture(scope="session")
 def verdict():
     """`verdict(command, **settings_and_arguments)` is "runs", "asks" or the refusing rule."""
 
-    def judge(command, allow=(), deny=(), ask=(), permit=(), built_in_allow=(), **call):
-        settings = Settings(
-            "box", allow=allow, deny=deny, ask=ask, permit=permit, built_in_allow=built_in_allow
-        )
+    def judge(command, settings=None, **call):
+        limits = {key: call.pop(key) for key in call.keys() & LIMITS}
+        settings = Settings("box", **limits, **(settings or {}))
         try:
             return "asks" if check(command, settings, **call) else "runs"
         except Refused as refusal:

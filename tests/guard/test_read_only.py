@@ -37,11 +37,11 @@ def test_a_refusal_names_the_part(command, part):
 
 
 @pytest.mark.parametrize(
-    ("tools", "way"), [(("read",), "ask the user"), (("command", "read"), "tool for any command")]
+    ("tools", "way"), [(("read",), "ask the user"), (("command", "read"), "Use the tool my-box")]
 )
 def test_a_refusal_offers_another_tool_only_if_there_is_one(tools, way):
     with pytest.raises(Refused, match=way):
-        check("ln a b", Settings("box", tools=tools), read_only=True)
+        check("ln a b", Settings("box", tools=tools, tool_name="my-box"), read_only=True)
 
 
 def test_the_rest_of_the_call_counts(verdict):

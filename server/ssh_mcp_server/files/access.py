@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Coroutine, Iterator
 from typing import Any, TypeVar
 
 from ..errors import BadInput, LinkLost, Problem
+from ..guard import verdict
 from ..runner.call import Call
 from . import lookup, rules
 from .host import HostFiles
@@ -87,8 +88,10 @@ async def reach(call: Call, target: Target, details: str = "") -> AsyncIterator[
     """`details` tell the person what would be written, if they are asked."""
     async with look_up(call, target) as file, contextlib.AsyncExitStack() as stack:
         shown = f"{target.verb} {shlex.quote(file.name)}\n{details}".rstrip("\n")
-        await call.confirm(file.texts, shown, sudo=target.sudo)
-        if target.verb in rules.WRITERS:  # in turn, so that parallel edits need not start over
+        writes = target.verb in rules.WRITERS
+        reason = verdict.about_change(call.settings) if writes else None
+        await call.confirm(file.texts, shown, sudo=target.sudo, reason=reason)
+        if writes:  # in turn, so that parallel edits need not start over
             locks = call.runner.attachment(HostFiles).write_locks
             lock = locks.setdefault(file.place.path, asyncio.Lock())
             is_stale = lock.locked() or "approval" in call.entry

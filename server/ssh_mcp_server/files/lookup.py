@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from ..errors import BadInput
-from ..guard import verdict
+from ..guard import protected, verdict
 from ..guard.model import refusal, shown
 from ..settings import Settings
 from ..settings.paths import is_within
@@ -72,10 +72,10 @@ async def find(target: Target, store: Store, settings: Settings) -> tuple[Place,
         raise BadInput(f"{shown(path)} passes through a folder that does not exist.")
     if writes and names_folder:
         raise BadInput(f"{shown(path)} names a folder.", "Give the file's name too.")
-    if limited and verb in rules.READERS and rules.PRIVATE_KEY.search(rules.folded(real)):
-        raise rules.protected(path, "a private key")
+    if limited and verb in rules.READERS and not names_folder:
+        protected.check_path(path, rules.folded(real))
     if limited and writes and (what := await _runs_code(place, home, store, settings)):
-        raise rules.protected(path, what)
+        raise protected.withheld(path, what)
     return place, texts
 
 

@@ -4,10 +4,10 @@ import posixpath
 import re
 import unicodedata
 
-from ..errors import BadInput, Refused
+from ..errors import BadInput
 from ..guard.model import refusal, shown
+from ..guard.protected import no_free_shell as no_free_shell
 from ..remote.login import LOGIN_FILES
-from ..settings import Settings
 from ..settings.paths import is_within
 from ..settings.values import is_valid_text
 
@@ -37,9 +37,6 @@ RUNS_CODE = {
     r"|^(?:/usr|/usr/local|/opt/homebrew)?/(?:s?bin|lib\w*)/|^/(?:proc|sys|dev|boot|run/systemd)/"
     r"|^/\w:/(?:windows|program files[^/]*|programdata/(?:ssh|microsoft))/",
 }
-PRIVATE_KEY = re.compile(
-    r"/\.ssh/(?!(?:.*\.pub|config|known_hosts|authorized_keys)$)|/ssh_host_\w+_key$"
-)
 # Second names that Windows has for a file: short names, streams, trailing dots, shares, devices
 # and the junctions of every profile, which its SFTP server does not reveal.
 WINDOWS_ALIAS = re.compile(
@@ -47,11 +44,6 @@ WINDOWS_ALIAS = re.compile(
     r"|/(?:con|prn|aux|nul|com\d|lpt\d)(?:[./]|$)"
     r"|/(?:application data|local settings|start menu|my documents|documents and settings)(?:/|$)"
 )
-
-
-def no_free_shell(settings: Settings) -> bool:
-    """The read tool is none: it changes nothing."""
-    return bool(settings.allow_lists) or "command" not in settings.tools
 
 
 def check_form(path: str) -> None:
@@ -112,8 +104,3 @@ def runs_code(path: str, home: str) -> str | None:
         if any(re.search(pattern, spelling) for spelling in spellings):
             return what
     return None
-
-
-def protected(given: str, what: str) -> Refused:
-    cause = f"{shown(given)} is {what}, which could give a shell that this bundle withholds"
-    return refusal("protected", cause, "Ask the user to do it.")

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 from ..errors import BadInput
+from ..guard import verdict
 from ..guard.model import refusal
 from ..person import Caller
 from ..results import redact
@@ -107,10 +108,13 @@ async def _upload(call: Call, transfer: Transfer) -> str:
             transfer.moved += len(data)
             return data
 
+        def refuse_mask(piece: str) -> None:
+            verdict.check_unmasked(piece, settings, str(path))
+
         async with access.reach(call, target, f"from {path} ({facts.st_size:,} bytes)") as file:
             transfer.size = facts.st_size
-            if settings.redact and await _holds(source, file.encoding, redact.holds_mask):
-                raise text.mask_refusal(str(path))
+            if settings.redact:
+                await _check_pieces(source, file.encoding, refuse_mask)
             await file.write(Content(read, facts.st_size, facts.st_mode & 0o777 | 0o600))
     return file.noted(_done("Uploaded", transfer, file.name, bool(file.place.mode)))
 
@@ -124,8 +128,10 @@ async def _download(call: Call, transfer: Transfer) -> str:
     replaces = path.exists()
     target = Target("download", transfer.remote_path, transfer.sudo)
 
-    def has_secret(piece: str) -> bool:
-        return redact.redact(piece, settings.redact) != piece
+    def refuse_secret(piece: str) -> None:
+        if redact.spans(piece, settings.redact):
+            cause = f"{transfer.remote_path} holds text that is masked in results"
+            raise refusal("redact", cause, "Use read_file, or ask the user to copy it.")
 
     async with access.reach(call, target, f"to {path}") as file:
         file.expect(stat.S_IFREG)
@@ -137,19 +143,21 @@ async def _download(call: Call, transfer: Transfer) -> str:
 
             await file.store.read(file.place, sink, 0, TO_THE_END)
             # Many clients let the model read local files.
-            if settings.redact and await _holds(copy, file.encoding, has_secret):
-                cause = f"{file.name} holds text that is masked in results"
-                raise refusal("redact", cause, "Use read_file, or ask the user to copy it.")
+            if settings.redact:
+                await _check_pieces(copy, file.encoding, refuse_secret)
             if replaces:
                 copy.flush()
                 await in_thread(os.fsync, copy.fileno())
     return file.noted(_done("Downloaded", transfer, str(path), replaces))
 
 
-async def _holds(file: BinaryIO, encoding: str, test: Callable[[str], bool]) -> bool:
-    found = await in_thread(lambda: any(map(test, text.overlapping_pieces(file, encoding))))
+async def _check_pieces(file: BinaryIO, encoding: str, check: Callable[[str], None]) -> None:
+    def check_all() -> None:
+        for piece in text.overlapping_pieces(file, encoding):
+            check(piece)
+
+    await in_thread(check_all)
     file.seek(0)
-    return found
 
 
 def _done(what: str, transfer: Transfer, name: str, replaced: bool) -> str:

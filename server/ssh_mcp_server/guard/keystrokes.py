@@ -8,7 +8,7 @@ from .model import Reading, Scope, refusal
 INTERRUPT, END_OF_INPUT, ERASE_LINE, ERASE_WORD = "\x03", "\x04", "\x15", "\x17"
 BACKSPACES = ("\b", "\x7f")
 NO_EFFECT = ("\x0c", "\x1a", "\x1c")  # Ctrl-L, Ctrl-Z and Ctrl-\ on an empty line
-KEY = re.compile(r"[^\0-\x1f\x7f]+|\r\n?|\x1b(?:\[[0-?]*[@-~]|O[A-Z])|.", re.S)
+KEY = re.compile(r"[^\0-\x1f\x7f]+|\x1b(?:\[[0-?]*[@-~]|O[A-Z])|.", re.S)
 HISTORY = re.compile(r"(?<![$\\\[])(?<!\$\{)![^\s=(]|^\^|^\s*fc\b")
 
 

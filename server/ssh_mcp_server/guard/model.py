@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ..errors import Refused
 
+MASK = "[redacted by ssh-mcp]"  # stands for a secret in a result
 MAX_NESTING = 40
 MAX_READ = 1 << 20  # characters: the line plus every script and inner command that it holds
 

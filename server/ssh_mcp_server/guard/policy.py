@@ -97,6 +97,14 @@ def allow(reading: Reading, patterns: tuple[str, ...]) -> None:
         raise not_understood(reading.doubt)
 
 
+def allow_folder(moves: list[str], patterns: tuple[str, ...]) -> None:
+    """`moves` are the ways to write one `cd`."""
+    compiled = [re.compile(pattern, re.DOTALL) for pattern in patterns]
+    if not any(admits(pattern, move, "cd") for pattern in compiled for move in moves):
+        cause = f"cwd counts as {shown(moves[-1])}, which is not on the allow-list"
+        raise refusal("allow", cause, "Leave out cwd, and give full paths.")
+
+
 def _listed(command: Command, patterns: list[re.Pattern[str]]) -> bool:
     if any(_matches(pattern, command.words) for pattern in patterns):
         return True

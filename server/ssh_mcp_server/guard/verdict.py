@@ -6,23 +6,30 @@ from typing import NamedTuple
 
 from ..errors import Refused
 from ..settings import Settings
-from . import destructive, dialects, keystrokes, policy, unfold
+from . import destructive, dialects, keystrokes, policy, protected, unfold
 from . import interactive as interactive_rule
 from .access import touches_access
-from .model import UNKNOWN, Reading
+from .model import MASK, UNKNOWN, Reading, refusal
 from .read_only.environment import READ_ONLY_ENVIRONMENT
 
 __all__ = [
     "READ_ONLY_ENVIRONMENT",
     "Typed",
+    "about_change",
+    "asks_about_changes",
     "check",
     "check_texts",
     "check_typed",
+    "check_unmasked",
     "describe_limits",
+    "is_known_read",
     "touches_access",
 ]
 
+CHANGES = "changes"  # in `ask`, this word is no pattern
 MAX_DESCRIBED = 400  # characters of one list of patterns in a tool's description
+# The mask, also as a shell or sed would have it quoted.
+WRITTEN_MASK = re.compile(r"\W{1,5}".join(re.findall(r"\w+", MASK)))
 
 
 def check(
@@ -43,23 +50,46 @@ def check(
     too. `cwd` is the start folder, None for home. With `sudo`, each command in the line counts
     as `sudo COMMAND`. `dialect` is "posix", "powershell", "cli" or "raw". The rule against
     interactive commands is off on a `terminal`, and without `interactive`.
+
+    With `read_only`, the caller undertakes to run it as the read tool does. Only then is a known
+    read sure to change nothing, so all else counts as a change.
     """
+    check_unmasked(command, settings, "the command")
+    if stdin and settings.redact:
+        check_unmasked(stdin.decode("latin-1"), settings, "stdin")
     if read_only:
         from .read_only import rule  # its tables are not needed for other calls
 
         rule.check(command, settings, dialect, stdin, sudo, terminal)
     interactive = interactive and not terminal
-    if dialect != "posix":
-        return _check_unparsed(command, settings, dialect, stdin, interactive)
+    if dialect == "posix":
+        reason = _check_posix(command, settings, stdin, cwd, sudo, interactive)
+    else:
+        reason = _check_unparsed(command, settings, dialect, stdin, interactive)
+    about_folder = _check_folder(cwd, settings)
+    return reason or about_folder or (None if read_only else about_change(settings))
+
+
+def _check_posix(
+    command: str,
+    settings: Settings,
+    stdin: bytes | None,
+    cwd: str | None,
+    sudo: bool,
+    interactive: bool,
+) -> str | None:
     reading = unfold.read(command, stdin, sudo)
     if settings.deny:
         policy.deny(policy.match_reading(reading, settings.deny))
     destructive.check(reading, cwd, settings.permit)
     for patterns in settings.allow_lists:
         policy.allow(reading, patterns)
+    if protected.no_free_shell(settings):
+        protected.check(reading, cwd)
     if interactive:
         interactive_rule.check(reading, settings.offers_terminals)
-    return policy.match_reading(reading, settings.ask) if settings.ask else None
+    asked = _ask_patterns(settings)
+    return policy.match_reading(reading, asked) if asked else None
 
 
 def _check_unparsed(
@@ -76,6 +106,8 @@ def _check_unparsed(
             dialects.allow(line, dialect, patterns)
         if dialect == "powershell":
             dialects.check_destructive(line, settings.permit)
+            if protected.no_free_shell(settings):
+                protected.check_powershell(line)
             if interactive and not stdin:
                 dialects.check_interactive(line, settings.offers_terminals)
     if dialect == "raw":  # there may be a shell behind it after all
@@ -87,11 +119,57 @@ def _check_unparsed(
     return approval
 
 
+def _check_folder(cwd: str | None, settings: Settings) -> str | None:
+    """A folder of the call's choosing decides what `./status.sh` or `make` is, as a `cd` does."""
+    if not cwd or cwd in (settings.cwd, UNKNOWN.text):
+        return None
+    moves = [f"cd {cwd}"]
+    if settings.cwd and cwd.startswith(f"{settings.cwd}/"):
+        moves.append(f"cd {cwd[len(settings.cwd) :].lstrip('/')}")
+    for patterns in settings.allow_lists:
+        policy.allow_folder(moves, patterns)
+    return check_texts(moves, settings)
+
+
 def check_texts(texts: Iterable[str], settings: Settings) -> str | None:
     """`deny` and `ask`, in any letter case, for what is not a shell command: `write_file PATH`."""
     texts, flags = list(texts), re.DOTALL | re.IGNORECASE
     policy.deny(policy.match(texts, settings.deny, flags))
-    return policy.match(texts, settings.ask, flags)
+    return policy.match(texts, _ask_patterns(settings), flags)
+
+
+def check_unmasked(text: str, settings: Settings, what: str) -> None:
+    """For all that is sent to the host. Text that was read with masks must not be written back."""
+    if settings.redact and WRITTEN_MASK.search(text):
+        cause = f"{what} holds the mask that stands for a secret, and could destroy that secret"
+        raise refusal("redact", cause, "Change only the lines or passages that hold no mask.")
+
+
+def is_known_read(
+    command: str,
+    dialect: str,
+    *,
+    stdin: bytes | None = None,
+    sudo: bool = False,
+    terminal: bool = False,
+) -> bool:
+    """Whether it changes nothing, if it is run as the read tool runs it."""
+    from .read_only import rule
+
+    return rule.doubt_about(command, dialect, stdin, sudo, terminal) is None
+
+
+def asks_about_changes(settings: Settings) -> bool:
+    return CHANGES in settings.ask
+
+
+def about_change(settings: Settings) -> str | None:
+    """Why something that is not a known read needs approval, if it does."""
+    return "this may change something on the host" if asks_about_changes(settings) else None
+
+
+def _ask_patterns(settings: Settings) -> tuple[str, ...]:
+    return tuple(pattern for pattern in settings.ask if pattern != CHANGES)
 
 
 class Typed(NamedTuple):
@@ -107,13 +185,21 @@ def check_typed(
     `pending` comes from the last call whose keys were typed, and is empty at first. `cwd` is the
     shell's folder, None if that is not known.
     """
-    limited = bool(settings.allow_lists or settings.deny or settings.ask)
-    entered, pending = keystrokes.enter(pending, keys, dialect == "posix", strict=limited)
+    check_unmasked(pending + keys, settings, "the typed text")
+    posix = dialect == "posix"
+    limited = bool(settings.allow_lists or settings.deny or _ask_patterns(settings))
+    entered, unfinished = keystrokes.enter(pending, keys, posix, strict=limited)
+    # CR LF is two Enters to a POSIX terminal, but one where we must send Enter as CR.
+    if "\r\n" in keys:
+        entered += keystrokes.enter(pending, keys.replace("\r\n", "\n"), posix, strict=limited)[0]
     approvals = [
         check(script, settings, dialect=dialect, cwd=cwd or UNKNOWN.text, terminal=True)
-        for script in entered
+        for script in dict.fromkeys(entered)
     ]
-    return Typed(pending, next(filter(None, approvals), None))
+    # Any key may confirm something, since we do not know which program reads it.
+    if keys.strip(keystrokes.INTERRUPT):
+        approvals.append(about_change(settings))
+    return Typed(unfinished, next(filter(None, approvals), None))
 
 
 def describe_limits(settings: Settings) -> str:
@@ -123,11 +209,13 @@ def describe_limits(settings: Settings) -> str:
         for patterns in settings.allow_lists
     ]
     if sentences:
-        sentences.append("Output to files and computed program names are refused.")
+        sentences.append("cwd counts as cd. Output to files and computed programs are refused.")
     if settings.deny:
         sentences.append(f"Refused: {_listed(settings.deny)}")
-    if settings.ask:
-        sentences.append(f"The user is asked to approve: {_listed(settings.ask)}")
+    if asks_about_changes(settings):
+        sentences.append("The user is asked to approve all but known reads (cat, ps, git log...).")
+    if asked := _ask_patterns(settings):
+        sentences.append(f"The user is asked to approve: {_listed(asked)}")
     if settings.redact:  # these patterns may spell out a secret
         sentences.append("Secrets in results are masked.")
     return "\n".join(sentences)

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
-MASK = "[redacted by ssh-mcp]"
+from ..guard.model import MASK as MASK
+
 BUILT_IN_SET = "secrets"
 CONTEXT = 16_384  # characters on each side of a part that suffice to mask it as in the whole
 MAX_CONTEXT = 300  # characters before a value that decide where it ends

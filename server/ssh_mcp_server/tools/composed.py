@@ -52,7 +52,10 @@ class Draft:
         if not is_valid_text(line) or len(line.encode()) > MAX_LINE:
             raise BadInput("The command is too long, or holds a NUL or invalid text.")
         settings = replace(self.call.settings, terminal=False)  # so that no hint offers one
-        self.reason_to_ask = verdict.check(line, settings, interactive=interactive)
+        only_reads = verdict.asks_about_changes(settings) and verdict.is_known_read(line, "posix")
+        self.reason_to_ask = verdict.check(
+            line, settings, interactive=interactive, read_only=only_reads
+        )
 
     async def dialect(self) -> str:
         await self.call.connect()  # the first login tells it

@@ -16,6 +16,19 @@ DEVICE_READ = re.compile(
 def check(
     command: str, settings: Settings, dialect: str, stdin: bytes | None, sudo: bool, terminal: bool
 ) -> None:
+    if part := doubt_about(command, dialect, stdin, sudo, terminal):
+        cause = f"this tool runs only what is known to change nothing, and cannot vouch for {part}"
+        if "command" in settings.tools:
+            fix = f"Use the tool {settings.tool_name} for it."
+        else:
+            fix = "If it only reads, look for a plainer way. Otherwise ask the user."
+        raise refusal("read-only", cause, fix)
+
+
+def doubt_about(
+    command: str, dialect: str, stdin: bytes | None, sudo: bool, terminal: bool
+) -> str | None:
+    """The first part that is not known to change nothing."""
     Reading().spend(len(command))
     try:
         if terminal:
@@ -27,10 +40,8 @@ def check(
         else:
             _check_device(command + "\n" + (stdin or b"").decode(errors="replace"))
     except NotARead as part:
-        cause = f"this tool runs only what is known to change nothing, and cannot vouch for {part}"
-        way = "use the tool for any command" if "command" in settings.tools else "ask the user"
-        fix = f"If it only reads, look for a plainer way. Otherwise {way}."
-        raise refusal("read-only", cause, fix) from None
+        return str(part)
+    return None
 
 
 def _check_device(lines: str) -> None:
