@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from typing import Dict
+from typing import Dict, List
 
 from .login import Login
 from .protocol import Failure, Message
@@ -29,12 +29,37 @@ def program_for(request: Message, login: Login, environment: Dict[str, str]) -> 
     command = _native(request["command"], encoding)
     command = f" {command}" if command.startswith(("-", "+")) else command
     argv = ["bash", "--norc", "-c", command] if shell == "bash" else ["sh", "-c", command]
-    folder = os.path.expanduser("~")
-    if request.get("anywhere") and not os.path.isdir(folder):
-        folder = "/"
+    folder = _first_folder(request)
     for step in request["folders"]:
         folder = os.path.join(folder, os.path.expanduser(_native(step, encoding)))
     return Program(argv, environment, os.path.normpath(folder), [], bool(request.get("terminal")))
+
+
+def remarks_on(request: Message) -> List[str]:
+    """What the result must say about the way that the command is started."""
+    if _folders_to_enter(request) or _has_home():
+        return []
+    return [f"It started in /, because the home folder {_home()} cannot be entered"]
+
+
+def _first_folder(request: Message) -> str:
+    """Without a home it is /, as under ssh. But a cwd inside the home is then missing too."""
+    folders = _folders_to_enter(request)
+    needs_home = folders and not folders[0].startswith("/")
+    return _home() if needs_home or _has_home() else "/"
+
+
+def _folders_to_enter(request: Message) -> List[str]:
+    """Under a wrapper or sudo, the script enters them."""
+    return list(request["folders"] or request.get("script_folders", []))
+
+
+def _home() -> str:
+    return os.path.expanduser("~")
+
+
+def _has_home() -> bool:
+    return os.access(os.path.join(_home(), "."), os.X_OK)
 
 
 def encoding_for(request: Message, login: Login) -> str:
