@@ -41,14 +41,37 @@ def test_built_in_limits_only_tighten():
     built_in = {"wrapper": "srt nice", "allow": ["^ls"], "deny": ["a"], "root": "/srv"}
     flags = {"wrapper": "none", "allow": [".*"], "deny": ["b"], "root": "/"}
     settings = layers.resolve("box", built_in, flags, {"MCP_BOX_PERMIT": "mkfs"})
-    assert (settings.wrapper, settings.deny, settings.permit) == ("srt", ("a", "b"), ())
+    assert (settings.wrapper, settings.deny, settings.permit) == ("srt nice", ("a", "b"), ())
     assert (settings.allow_lists, settings.roots) == ([("^ls",), (".*",)], ["/srv", "/"])
-    assert (
-        layers.resolve("box", built_in, {"wrapper": "./srt timeout 5"}).wrapper == "srt timeout 5"
-    )
     for built in (built_in, {"tools": "ping"}):
         with pytest.raises(BadInput, match="Build it again to add files"):
             layers.resolve("box", built, {"tools": "files"})
+
+
+@pytest.mark.parametrize(
+    ("built_in", "given", "in_force"),
+    [
+        ("timeout 1", "none", "timeout 1"),
+        ("timeout 1", "timeout 1", "timeout 1"),
+        ("timeout 1", "timeout 900", "timeout 1 timeout 900"),
+        ("timeout 1", "timeout 1 nice", "timeout 1 nice"),
+        ("timeout 1", "srt nice", "srt timeout 1 nice"),
+        ("timeout 1", "A=b", "timeout 1 env A=b"),
+        ("sudo -u app", "sudo -u app -u root", "sudo -u app env -u root"),
+        ("srt nice", "./srt timeout 5", "srt nice timeout 5"),
+        ("su app -c", "none", "su app -c"),
+        ("su app -c", "srt", "srt su app -c"),
+        ("sh", "nice", "nice"),
+    ],
+)
+def test_every_built_in_wrapper_stays(built_in, given, in_force):
+    assert layers.resolve("box", {"wrapper": built_in}, {"wrapper": given}).wrapper == in_force
+
+
+def test_a_wrapper_that_cannot_run_inside_the_built_in_one_is_refused():
+    for built_in, given in (("su app -c", "nice"), ("nice", "sh")):
+        with pytest.raises(BadInput, match="cannot run inside it"):
+            layers.resolve("box", {"wrapper": built_in}, {"wrapper": given})
 
 
 def test_a_built_in_audit_log_cannot_be_moved(monkeypatch):

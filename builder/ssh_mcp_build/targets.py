@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,16 @@ from ssh_mcp_server.cli import VERBS
 from ssh_mcp_server.clients.contents import Contents
 from ssh_mcp_server.clients.paths import LOCAL_PATHS, anchor
 from ssh_mcp_server.errors import BadInput, Problem
-from ssh_mcp_server.settings import SPECS, Settings, flag, layers, validate, values, variable
+from ssh_mcp_server.settings import (
+    SPECS,
+    Settings,
+    flag,
+    layers,
+    limits,
+    validate,
+    values,
+    variable,
+)
 
 from . import summary
 
@@ -86,9 +96,13 @@ def _idle_limits(settings: Settings) -> Iterator[str]:
         yield "--root confines only the files and git tools, which are off. Commands ignore it."
     if settings.local_dir and "files" not in settings.tools:
         yield "--local-dir confines only the files tools, which are off."
-    for pattern in settings.redact if "secrets" not in settings.redact else ():
-        if pattern.lower() in ("secret", "secrets"):
-            yield f"--redact {pattern} masks only that word. The built-in set is named secrets."
+    for key in ("allow", *limits.ADDITIVE):
+        for pattern in getattr(settings, key):
+            if "," in re.sub(r"\\.|\[.*?]|\{\d*,\d*}", "", pattern):
+                yield (
+                    f"{flag(key)} {shlex.quote(pattern)} is one pattern, which matches the comma "
+                    f"too. For several patterns, repeat {flag(key)}."
+                )
     if settings.wrapper != "srt" and sorted(settings.wrapper) == sorted("srt"):
         yield f"--wrapper {settings.wrapper} is not the sandbox, which is named srt."
 

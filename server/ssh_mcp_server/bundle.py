@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from .errors import BadInput
 from .records import state
-from .settings import Settings, layers
+from .settings import Settings, checkboxes, layers
 
 if TYPE_CHECKING:
     from .fleet.roster import Roster
@@ -27,7 +27,8 @@ class Bundle:
         """The host's settings. In a fleet, `--host` chooses the member."""
         if self.fleet is None:
             saved = state.read_json(state.answers_file(self.name)).get("settings")
-            return layers.resolve(self.name, self.settings, flags, os.environ, saved)
+            variables = checkboxes.as_settings(self.name, os.environ)
+            return layers.resolve(self.name, self.settings, flags, variables, saved)
         roster = self.roster(flags)
         if not roster.only:
             raise BadInput(f"{self.name} is a fleet.", f"Choose with --host: {roster.summary()}.")

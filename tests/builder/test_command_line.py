@@ -46,7 +46,8 @@ def test_each_name_gets_both_files_and_the_next_step_is_printed(builder, tmp_pat
     [
         ({"root": "/srv"}, {"tools": "files"}, "Commands ignore it"),
         ({"local_dir": "/in"}, {"tools": "files"}, "only the files tools"),
-        ({"redact": "secret"}, {"redact": "secrets"}, "masks only that word"),
+        ({"deny": "rm -rf,dd if="}, {"deny": r"a{1,2}[,]\,"}, "is one pattern"),
+        ({"allow": "ls,cat"}, {"allow": "ls|cat"}, "repeat --allow"),
         ({"wrapper": "str"}, {"wrapper": "srt"}, "is not the sandbox"),
     ],
 )

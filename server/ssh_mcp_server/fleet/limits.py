@@ -13,7 +13,7 @@ from ..settings.limits import (
     with_bare_domains,
 )
 from ..settings.paths import is_within
-from ..settings.wrapper import under_srt_of
+from ..settings.wrapper import within
 
 Layer = Mapping[str, Any]  # as `layers.as_json` gives it
 
@@ -50,7 +50,7 @@ def with_flags(own: Layer, flags: Layer) -> dict[str, Any]:
     merged = with_patterns_of_both(own, flags)
     both = own.keys() & flags.keys()
     if "wrapper" in both:
-        merged["wrapper"] = under_srt_of(own["wrapper"], flags["wrapper"])
+        merged["wrapper"] = within(own["wrapper"], flags["wrapper"])
     if "ssh_options" in both:  # as in ssh, the first value of an option counts
         merged["ssh_options"] = flags["ssh_options"] + own["ssh_options"]
     if "tools" in both:

@@ -13,7 +13,7 @@ from typing import Any
 
 from ..errors import BadInput
 from ..records import state
-from ..settings import SECRETS, SPECS, Settings, layers, variable
+from ..settings import SECRETS, SPECS, Settings, checkboxes, layers, variable
 from ..settings.limits import ADDITIVE, tools_beyond
 from ..settings.wrapper import under_srt_of
 from . import addresses, limits, names
@@ -63,7 +63,8 @@ class Roster:
         chosen = str(flags.get("host") or "")
         flags = {key: value for key, value in flags.items() if key != "host"}
         wanted = [variable(name, key) for key in (*SHARED, *FLEETS_OWN, "tools")]
-        environ = {key: os.environ[key] for key in wanted if key in os.environ}
+        given = checkboxes.as_settings(name, os.environ)
+        environ = {key: given[key] for key in wanted if key in given}
         self.settings = layers.resolve(name, built_in, flags, environ)
         self._flags = {k: v for k, v in flags.items() if k not in (*FLEETS_OWN, "tools")}
         # An install form sends back its defaults, which must not replace hosts' own values.

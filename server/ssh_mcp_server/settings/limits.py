@@ -23,7 +23,7 @@ def keep_built_in(chosen: dict[str, Any], built: Mapping[str, Any]) -> None:
         if key in built and built[key] != chosen[key]:
             chosen[f"built_in_{key}"] = built[key]
     if "wrapper" in built:
-        chosen["wrapper"] = wrapper.under_srt_of(built["wrapper"], chosen["wrapper"])
+        chosen["wrapper"] = wrapper.within(built["wrapper"], chosen["wrapper"])
     _keep_local_paths(chosen, built)
 
     as_built = Settings("", **built)

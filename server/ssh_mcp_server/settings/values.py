@@ -165,6 +165,26 @@ def patterns(raw: object) -> tuple[str, ...]:
     return found
 
 
+def limiting_patterns(raw: object) -> tuple[str, ...]:
+    """For lists in which one more pattern can only stop or hide more.
+
+    Other settings take commas, so whoever writes `reboot,shutdown` means two patterns.
+    """
+    word = r"(?:\^|\\b)?[\w/][\w/.-]*(?:\$|\\b)?"
+    found: list[str] = []
+    for pattern in patterns(raw):
+        items = [item.strip() for item in pattern.split(",")]
+        is_list = len(items) > 1 and all(re.fullmatch(word, item) for item in items)
+        found += items if is_list else [pattern]
+    return tuple(found)
+
+
+def masks(raw: object) -> tuple[str, ...]:
+    """Nobody wants only the word `secret` masked, so it too names the built-in set."""
+    near_misses = ("secret", "secrets")
+    return tuple("secrets" if p.lower() in near_misses else p for p in limiting_patterns(raw))
+
+
 def user(raw: object) -> str:
     # Gateways put a target in the name, with : # / % or =. A name reaches `ssh -G` and a
     # ProxyCommand's %r, where it must stay text.

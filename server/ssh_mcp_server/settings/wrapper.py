@@ -5,6 +5,8 @@ import re
 import shlex
 from dataclasses import dataclass
 
+from ..errors import BadInput
+
 
 @dataclass(frozen=True)
 class Wrapper:
@@ -47,3 +49,22 @@ def under_srt_of(first: str, second: str) -> str:
     if not srt or inner.srt == srt:
         return second
     return shlex.join([srt, *([inner.shell] if inner.shell else inner.words)])
+
+
+def within(kept: str, given: str) -> str:
+    """One wrapper that runs `given` inside `kept`, so that it lifts nothing. srt goes outermost."""
+    outer, inner = parse(kept), parse(given)
+    if not outer.words or inner == outer:
+        return under_srt_of(kept, given)
+    added = inner.words
+    if added[: len(outer.words)] == outer.words:
+        added = added[len(outer.words) :]
+    if inner.shell or (added and outer.takes_one_word):
+        raise BadInput(
+            f"The wrapper `{kept}` is built in, and `{given}` cannot run inside it.",
+            "Leave the wrapper unset, or build the bundle again with the other one.",
+        )
+    if added and re.match(r"-|\w+=", added[0]):  # or it would be an option of the outer one
+        added = ("env", *added)
+    srt = outer.srt or inner.srt
+    return shlex.join([*([srt] if srt else []), *outer.words, *added])
