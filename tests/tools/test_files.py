@@ -13,10 +13,11 @@ import pytest
 from ssh_mcp_server.errors import LinkLost, Problem
 from ssh_mcp_server.person import Caller
 from support.hosts import sh
+from support.pictures import png
 
 pytestmark = pytest.mark.anyio
 
-PNG = b"\x89PNG\r\n\x1a\n" + random.Random(1).randbytes(200_000)
+PNG = png(500, 400)
 ODD_NAMES = ["-rf", "a b", "$(touch x)`id`", 'it\'s "x" \\n*', "naïve ✓", "two\nlines\n", "~x"]
 
 
@@ -48,6 +49,12 @@ async def test_reading(any_box, account, as_user):
     assert "lo:" in await box.tail_file(path="/proc/net/dev")
     assert "wildcard" in await box.error("read_file", path="d/bad\ufffd")
     assert (await box.reply("read_file", path="d/p.png")).image == ("image/png", PNG)
+    for content, said in {PNG[:-99]: "cut short", png(999, 999): "Shrink it"}.items():
+        account.write("d/p.png", content)
+        reply = await box.reply("read_file", path="d/p.png")
+        assert said in reply.text and not reply.image
+    account.write("d/p.png", "GIF89a; is text")
+    assert await box.read_file(path="d/p.png") == "GIF89a; is text"
     for path, said in {
         "d/bin": "not text",
         "d/none": "does not exist",

@@ -8,6 +8,7 @@ import pytest
 from mcp.shared.exceptions import MCPError
 
 from support.hosts import NODE, NPM_BIN
+from support.pictures import SAMPLES
 
 pytestmark = pytest.mark.anyio
 
@@ -15,7 +16,7 @@ pytestmark = pytest.mark.anyio
 async def test_a_bundle_without_the_command_tool(bundle_for, account):
     account.write("site/a b", "text")
     account.write("site/blob", b"\0\1")
-    account.write("site/p.gif", b"GIF89a\0")
+    account.write("site/p.gif", SAMPLES["gif"])
     bundle = bundle_for("--tools", "files,docker,git,ping", "--root", "~/site")
     async with bundle.serve() as box:
         hints = {tool.name: tool.annotations for tool in (await box.client.list_tools()).tools}

@@ -6,22 +6,12 @@ import re
 from collections.abc import Awaitable, Callable, Iterator
 from typing import BinaryIO, NamedTuple
 
-from ..errors import BadInput, Refused
-from ..guard.model import refusal
+from ..errors import BadInput
+from ..remote.text import BYTE_ORDER_MARKS
+from ..results.redact import CONTEXT
 
 FIRST_READ, LARGEST_READ = 1 << 17, 4 << 20
-CONTEXT = 16_384  # characters around a passage, in which a secret that reaches into it is seen
-MARKS = {
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
-IMAGES = {
-    rb"\x89PNG\r\n": "image/png",
-    rb"\xff\xd8\xff": "image/jpeg",
-    rb"GIF8[79]a": "image/gif",
-    rb"(?s)RIFF....WEBP": "image/webp",
-}
+MARKS = {codecs.BOM_UTF8: "utf-8", **BYTE_ORDER_MARKS}
 
 # Unlike U+FFFD, this stands in no file, so it tells which bytes did not decode.
 UNDECODED = "\udfff"
@@ -107,15 +97,6 @@ def _mostly_crlf(text: str) -> bool:
 
 def with_crlf(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\n", "\r\n")
-
-
-def image_type(start: bytes) -> str | None:
-    return next((kind for magic, kind in IMAGES.items() if re.match(magic, start)), None)
-
-
-def mask_refusal(what: str) -> Refused:
-    cause = f"{what} holds the mask that stands for a secret, and would destroy that secret"
-    return refusal("redact", cause, "Use edit_file on passages that hold no mask.")
 
 
 def overlapping_pieces(file: BinaryIO, host_encoding: str) -> Iterator[str]:

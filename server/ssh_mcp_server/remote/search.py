@@ -1,9 +1,8 @@
-"""Reads a job's kept output by line or by pattern, and watches new output for a pattern."""
+"""Reads a job's kept output by line or by pattern."""
 
 import codecs
 import re
-import signal
-from typing import Iterator, List, Optional, Pattern, Tuple
+from typing import Iterator, List, Pattern, Tuple
 
 from .protocol import Message
 from .record import Record
@@ -11,8 +10,6 @@ from .stream import Stream
 
 CONTEXT = 2  # lines on each side of a match
 WIDEST = 500  # characters shown of a line that was found
-WINDOW = 8192  # characters of older output in which a match may start
-SECONDS_A_LOOK = 0.1  # of processor time
 COLOURS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\r+(?=\n)")
 BYTE_ORDER_MARKS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
@@ -108,48 +105,3 @@ def _window(line: str, column: int) -> str:
     before = "[...]" if start else ""
     after = "[...]" if start + WIDEST < len(line) else ""
     return before + line[start : start + WIDEST] + after
-
-
-class TooSlow(Exception):
-    pass
-
-
-def _interrupt(*_: object) -> None:
-    raise TooSlow
-
-
-class Until:
-    def __init__(self, request: Message, job: Record) -> None:
-        self._pattern = re.compile(request["until"], re.M)
-        self._job = job
-        self._offsets = list(request.get("offsets", [0, 0]))
-        decoder = codecs.getincrementaldecoder(job.status["encoding"])
-        self._decoders = [decoder("replace"), decoder("replace")]
-        self._windows = ["", ""]
-        self._echo: List[str] = request.get("echo", [])
-        self._outcome: Optional[str] = None
-
-    def outcome(self) -> Optional[str]:
-        """`matched`, `too-slow` for a runaway pattern, or None so far."""
-        for index, stream in enumerate(self._job.streams):
-            while not self._outcome and self._offsets[index] < stream.size:
-                start = self._offsets[index]
-                self._offsets[index] = end = min(start + (1 << 18), stream.size)
-                data = b"".join(piece.data for piece in stream.read(start, end))
-                self._look(index, self._decoders[index].decode(data))
-        return self._outcome
-
-    def _look(self, index: int, new: str) -> None:
-        text = self._windows[index] = self._windows[index][-WINDOW:] + new
-        text = COLOURS.sub("", text)
-        for line in self._echo:  # what was typed is no answer
-            text = text.replace(line, "", 1)
-        signal.signal(signal.SIGVTALRM, _interrupt)
-        try:
-            signal.setitimer(signal.ITIMER_VIRTUAL, SECONDS_A_LOOK)
-            found = self._pattern.search(text)
-            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        except TooSlow:
-            self._outcome = "too-slow"
-        else:
-            self._outcome = "matched" if found else None

@@ -1,9 +1,9 @@
 """The first steps of all output, on the host and on the client: what its bytes are, and what is
-left of its text without escape codes. No other file knows what such a code looks like."""
+left of its text without escape codes."""
 
 import codecs
 import re
-from typing import Match, Optional
+from typing import List, Match, Optional, Union
 
 BYTE_ORDER_MARKS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 PICTURES = {
@@ -29,11 +29,11 @@ _MOVES = re.compile(r"\x1b(?<=\S.)\[[\d;]*[A-Hdf]")
 _OVERSTRUCK = re.compile(r"_\x08(?=[^\x08\n])|(.)\x08(?=\1)")  # underlined or bold in a manual
 
 
-def encoding_of(start: bytes, usual: str) -> str:
+def encoding_of(start: Union[bytes, bytearray], usual: str) -> str:
     return BYTE_ORDER_MARKS.get(bytes(start[:2]), usual)
 
 
-def picture_type(start: bytes) -> Optional[str]:
+def picture_type(start: Union[bytes, bytearray]) -> Optional[str]:
     return next((kind for sign, kind in PICTURES.items() if re.match(sign, start)), None)
 
 
@@ -55,6 +55,14 @@ def plain(text: str) -> str:
 def searchable(text: str) -> str:
     """What a pattern is matched against. Each frame of a meter counts as a line."""
     return plain(text).replace("\r", "\n")
+
+
+def without_echo(text: str, typed: List[str]) -> str:
+    """For `until`, since what was typed is no answer. An echo ends its line."""
+    for line in typed:
+        before, found, after = (text + "\n").partition(line + "\n")
+        text = (before + "\n" + after)[:-1] if found else text
+    return text
 
 
 def _as_lines(drawn: Match[str]) -> str:

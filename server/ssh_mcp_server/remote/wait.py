@@ -1,8 +1,9 @@
 """One `wait`: answers when its job ends, prints what is awaited or waits for input, or in time."""
 
 import re
+import termios
 import time
-from typing import Callable, Iterator, Optional
+from typing import Callable, Iterator, List, Optional
 
 from . import protocol
 from .job import Job
@@ -10,9 +11,12 @@ from .loop import Loop
 from .peer import Peer
 from .protocol import Failure, Message
 from .record import Record
+from .stream import Piece, Stream
+from .text import MAX_PICTURE, picture_type
 
 STARTS_WITHIN = 25  # seconds that a wrapper or sudo may take before we answer without it
 BATCH, BATCH_SECONDS = 1 << 20, 0.05  # of output that is passed on whole
+ODD_LINES_WITHIN = 5  # seconds, after which the answer goes without them
 # Where we cannot see that a program waits, silence stands for it.
 QUIET_AFTER_PROMPT, QUIET_AFTER_LINE = 0.4, 1.5
 
@@ -28,6 +32,7 @@ class Wait:
     ) -> None:
         """`hand_over` is called if the answer leaves the client with a job to follow."""
         self._peer, self._request, self._job, self._hand_over = peer, request, job, hand_over
+        self._loop = loop
         self._offsets = request.get("offsets", [0, 0])
         self._began = time.monotonic()
         self._watches_terminal = "terminal" in job.status and not (
@@ -35,9 +40,10 @@ class Wait:
         )
         self._until = None
         if request.get("until"):
-            from .search import Until
+            from .until import Until
 
-            self._until = Until(request, job)
+            is_hidden = isinstance(job, Job) and job.terminal and job.terminal.hides_input
+            self._until = Until(request, job, [] if is_hidden else request.get("echo", []))
         self._deadline = loop.timer(self._time_is_up, request["seconds"])
         self._batch = loop.timer(self._answer)
         self._glance = loop.timer(self._look_at_terminal)
@@ -129,25 +135,52 @@ class Wait:
         if job.failure:
             self._peer.fail(request, job.failure)
             return
+        if isinstance(job, Job) and not (job.is_over or request.get("whole")):
+            self._hand_over(job)  # first, so that its id is stored before it is given out
         streams = job.streams
         answer = dict(job.report(), kind="answer", id=request["id"])
         answer.update(sizes=[s.size for s in streams], checksums=[s.checksum for s in streams])
         if waiting and isinstance(job, Job) and job.terminal:
-            answer.update(waiting=waiting, reader=job.terminal.reader)
+            echoes = bool(termios.tcgetattr(job.terminal.master)[3] & termios.ECHO)
+            answer.update(waiting=waiting, reader=job.terminal.reader, echoes=echoes)
         if isinstance(job, Job) and job.terminal and job.terminal.typed_ahead:
             held = "Some input is held until a program waits for it: wait, or type more"
             answer["notes"] = [*answer.get("notes", []), held]
         if self._until:
             answer["until"] = self._until.outcome()
-        self._peer.send([*self._output(), protocol.encode(answer)])
-        if isinstance(job, Job) and not (job.is_over or request.get("whole")):
-            self._hand_over(job)
+        self._send(answer, list(map(self._new_in, streams, self._offsets)))
 
-    def _output(self) -> Iterator[bytes]:
-        """All that is new, or only its two ends, so that a flood never crosses the link."""
-        for index, (stream, offset) in enumerate(zip(self._job.streams, self._offsets)):
-            most = stream.size if self._request.get("whole") else self._request["most"]
-            for at, line, data in stream.ends(offset, most):
+    def _new_in(self, stream: Stream, offset: int) -> List[Piece]:
+        """All of it, or only its two ends, so that a flood never crosses the link."""
+        is_picture = not offset and stream.size <= MAX_PICTURE and picture_type(stream.head)
+        is_whole = self._request.get("whole") or (is_picture and self._request.get("as_text"))
+        return stream.ends(offset, stream.size if is_whole else self._request["most"])
+
+    def _send(self, answer: Message, news: List[List[Piece]]) -> None:
+        frames = list(self._frames(news))
+        floods = [pieces[0].line if _has_gap(pieces) else 0 for pieces in news]
+
+        def send(odd_lines: object = ()) -> None:
+            self._peer.send([*frames, protocol.encode(dict(answer, odd_lines=odd_lines))])
+
+        def choose() -> object:
+            from .odd_lines import of_streams
+
+            return of_streams(self._job, floods, self._request.get("context", 0))
+
+        if not (any(floods) and self._request.get("as_text")):
+            send()
+            return
+        from .forked import in_child
+
+        try:
+            in_child(self._loop, choose, ODD_LINES_WITHIN, send, lambda _: send())
+        except OSError:  # the host is out of memory or of processes
+            send()
+
+    def _frames(self, news: List[List[Piece]]) -> Iterator[bytes]:
+        for index, pieces in enumerate(news):
+            for at, line, data in pieces:
                 for part in protocol.in_parts(data):
                     where = {"stream": index + 1, "offset": at, "line": line}
                     yield protocol.encode(dict(where, kind="output", id=self._request["id"]), part)
@@ -157,6 +190,10 @@ class Wait:
         self._job.watchers.remove(self._check)
         for timer in (self._deadline, self._batch, self._glance):
             timer.cancel()
+
+
+def _has_gap(pieces: List[Piece]) -> bool:
+    return any(one.offset + len(one.data) < other.offset for one, other in zip(pieces, pieces[1:]))
 
 
 def check_pattern(pattern: str) -> None:

@@ -17,8 +17,10 @@ from ..files.access import Access
 from ..files.lookup import Target
 from ..files.store import MAX_ENTRIES, Changed, Content, Prefetch
 from ..files.transfer import Transfer, Transfers
+from ..guard import verdict
 from ..person import Caller
-from ..results import redact
+from ..remote.text import MAX_PICTURE, picture_type
+from ..results import masking, pictures
 from ..runner import Runner
 from ..runner.call import MAX_SHOWN
 from ..settings.values import is_valid_text
@@ -26,7 +28,7 @@ from .base import Arguments, Definition, Reply, Tool
 from .composed import JOB, TEXT, line_count
 
 MAX_TEXT = 16 << 20
-MAX_WHOLE = 750_000  # in base64 it still fits the 1 MB that Claude Desktop takes
+MAX_WHOLE = MAX_PICTURE  # any resource may travel in base64 too
 EDIT_TRIES = 8
 TEXTS = ("old_text", "new_text", "content")  # the arguments that go into a file
 
@@ -110,8 +112,7 @@ async def _call(
         for key, value in texts.items():
             if len(value) > MAX_TEXT or not _is_unicode(value):
                 raise BadInput(f"{key} must be valid text of at most 16 MiB.", "Upload a file.")
-            if runner.settings.redact and redact.holds_mask(value):
-                raise text.mask_refusal(key)
+            verdict.check_unmasked(value, runner.settings, key)
         details = "\n".join(f"{key}:\n{_beginning(value)}" for key, value in texts.items())
         async with access.reach(call, target, details) as file:
             size = len(texts.get("content", "")) + (2 * file.place.size if texts else 0)
@@ -135,11 +136,13 @@ async def _read(file: Access, arguments: Arguments) -> str | Reply:
     if last is not None and last < first:
         raise BadInput("end_line is before start_line.", "Lines count from 1; both are included.")
     start = await file.read(0, text.FIRST_READ)
-    if kind := text.image_type(start):
-        data = await _whole(file, MAX_WHOLE)
-        return Reply(file.noted(f"{file.name}: {kind}, {len(data):,} bytes"), image=(kind, data))
-    style, room = text.Style.of(start, file.encoding).require_text(), file.settings.max_output
-    rest = await text.lines_from(file.read, start, style, first, room, _mask(file))
+    style, room = text.Style.of(start, file.encoding), file.settings.max_output
+    if picture_type(start):
+        data = start if file.place.size > MAX_PICTURE else await file.read(0, MAX_PICTURE + 1)
+        picture, about = pictures.examine(data, max(file.place.size, len(data)))
+        if picture or style.binary:  # text may start as a GIF does
+            return Reply(file.noted(f"{file.name}: {about}"), image=picture)
+    rest = await text.lines_from(file.read, start, style.require_text(), first, room, _mask(file))
     return style.remarked(text.page(rest, first, last, room))
 
 
@@ -147,11 +150,12 @@ async def _resource(file: Access, arguments: Arguments) -> Reply:
     if stat.S_ISDIR(file.place.mode):
         return Reply(await _listing(file, 1, MAX_WHOLE))
     data = await _whole(file, MAX_WHOLE)
-    style, kind = text.Style.of(data, file.encoding), text.image_type(data)
+    style, kind = text.Style.of(data, file.encoding), picture_type(data)
     content = style.decoder().decode(data[len(style.mark) :], True)
     masked = _mask(file)(content)
-    if (kind or style.binary) and masked == content:
-        return Reply("", image=(kind or "application/octet-stream", data))
+    is_picture = kind and pictures.examine(data, len(data))[0]
+    if (is_picture or style.binary) and masked == content:
+        return Reply("", image=(kind if kind and is_picture else "application/octet-stream", data))
     return Reply(style.require_text().remarked(masked))
 
 
@@ -234,7 +238,7 @@ def _beginning(value: str) -> str:
 
 
 def _mask(file: Access) -> text.Mask:
-    return functools.partial(redact.redact, patterns=file.settings.redact)
+    return functools.partial(masking.mask, patterns=file.settings.redact)
 
 
 def _is_unicode(value: str) -> bool:
