@@ -17,6 +17,7 @@ import subprocess
 import pytest
 
 from ssh_mcp_server.guard.read_only.tables import PROGRAMS, text, windows
+from ssh_mcp_server.guard.read_only.tables.git import SAME_AS_OPTIONS
 from ssh_mcp_server.guard.read_only.usage import by_name
 from ssh_mcp_server.guard.verdict import READ_ONLY_ENVIRONMENT
 from support.hosts import PARTS
@@ -131,6 +132,19 @@ def test_the_comparison_notices_a_change(account, run):
         before = snapshot(account.home)
         run(line, {})
         assert snapshot(account.home) != before
+
+
+def test_git_does_not_obey_a_bare_repository_that_a_project_carries(account, run):
+    run(
+        "git clone -q --bare . fixture; git -C fixture config diff.x.textconv mark;"
+        " echo '* diff=x' > fixture/info/attributes",
+        {},
+    )
+    run("git -C fixture log -p")
+    run(f"git {' '.join(SAME_AS_OPTIONS)} -C fixture log -p", {})
+    assert not (account.home / "ran").exists()
+    run("git -C fixture log -p", {})
+    assert (account.home / "ran").exists()
 
 
 def test_programs_for_files_and_text(run, changes_nothing):

@@ -49,9 +49,11 @@ def read(script: str, reading: Reading, scope: Scope) -> list[Command]:
 
 
 def _may_be_device(target: Word) -> bool:
-    """bash opens a connection for /dev/tcp/HOST/PORT."""
+    """bash opens a connection for /dev/tcp/HOST/PORT. The home of `sys` is /dev."""
+    if target.shape.startswith("~"):
+        return target.computed or not re.match("~(?=/)(?!.*/(?:tcp|udp)/)", target.text)
     if target.computed:
-        return "/dev/".startswith(target.known[:5]) or target.known.startswith("~")
+        return "/dev/".startswith(target.known[:5])
     return target.text.startswith(("/dev/tcp/", "/dev/udp/"))
 
 
@@ -132,9 +134,11 @@ class Reader(WordReader):
 
     def _simple(self, after_block: bool = False) -> Command:
         command = Command([], self.scope)
+        first = len(self.commands)
         both_streams = reads = False
         while self.take(BLANKS):
             if found := self.take(REDIRECT):
+                command.redirects = True
                 both_streams |= bool(found[3])
                 reads |= found[2] == "<"
                 self._redirect(command, found[1], found[2] or found[3])
@@ -145,6 +149,8 @@ class Reader(WordReader):
             if both_streams:
                 self.reading.unsure("words after &>, which sh reads as a new command")
             (command.assignments if assigns else command.words).append(word)
+        if command.input:  # its substitutions may run after that redirection is made
+            self._feed(first, Input())
         if self.peek() == "(":
             if len(command.words) == 1 and PARENTHESES.match(self.source, self.at):
                 return self._function(command.words[0])
@@ -187,7 +193,9 @@ class Reader(WordReader):
         for heredoc in waiting:
             text = self._heredoc_text(heredoc)
             if heredoc.expands:
+                first = len(self.commands)
                 text = Reader(text, self.reading, self.commands, self.scope).quoted("").text
+                self._feed(first, Input())  # whatever the document's command was given
                 self.reading.spend(len(text))
             heredoc.input.text = text
 

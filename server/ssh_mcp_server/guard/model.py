@@ -29,6 +29,7 @@ class Word(NamedTuple):
     shape: str  # the same, with NUL for each special character that quoting disarmed
     splits: bool = False  # an unquoted expansion, or a $'...', which sh reads differently
     is_operand: bool = False  # its start is computed, but is known not to be a dash
+    spellings: tuple[str, ...] = ()  # all that it can become, if a loop's items say so
 
     @classmethod
     def literal(cls, text: str) -> "Word":
@@ -51,6 +52,11 @@ class Word(NamedTuple):
         """Neither computed nor a file name pattern."""
         glob = "*" in self.shape or "?" in self.shape or "]" in self.shape.partition("[")[2]
         return not glob and not self.computed
+
+    @property
+    def choices(self) -> tuple[str, ...]:
+        """Every text that it can have when the command runs. Empty if that is not known."""
+        return (self.text,) if self.fixed else self.spellings
 
     @property
     def start(self) -> str:
@@ -101,11 +107,13 @@ class Command:
     assignments: list[Word] = field(default_factory=list)
     writes: list[Word] = field(default_factory=list)
     input: Input | None = None
+    redirects: bool = False  # it has a redirection of any kind
     forks: bool = False  # followed by `|` or `&`
     runner: "Command | None" = None  # the sudo, xargs... whose last words these are
     position: int = 0  # where they start among its words
     is_script: bool = False  # a file that a shell reads, whatever program shares its name
     remote: bool = False  # runs in a container or on a further host
+    switched: bool = False  # runs under sudo or doas, which drop the environment
 
     @property
     def name(self) -> str:

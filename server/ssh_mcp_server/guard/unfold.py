@@ -42,6 +42,7 @@ def _add(command: Command, reading: Reading) -> None:
         for inner in inner_commands(command, reading):
             inner.input = inner.input or command.input
             inner.remote |= command.remote
+            inner.switched = command.switched or command.name in ("sudo", "doas")
             _add(inner, reading)
     if inner_commands in (_ssh, _container):
         reading.remote_doubt = reading.remote_doubt or reading.doubt

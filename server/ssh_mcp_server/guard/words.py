@@ -1,6 +1,7 @@
 """Reads bash's words: quotes, escapes and expansions. `grammar` reads what lies between them."""
 
 import abc
+import itertools
 import re
 
 from .model import UNKNOWN, Command, Reading, Word
@@ -17,6 +18,7 @@ VARIABLE = re.compile(
     |\{\#?(?:\w+|[@*#?])(?:\[[\d@*]\])?(?:(?::?[-+?]|[#%/^,])[^{}'"\\$`()<>\n]*|(?::\d+){1,2})?\})""",
     re.X | re.A,
 )
+LAST_NAME = re.compile(r"\$([A-Za-z_]\w*+)\Z")
 NUMBERS_ONLY = re.compile(r"[\d\s()+*/%<>=!&|^~?:,-]*")
 
 
@@ -185,5 +187,13 @@ class WordReader(abc.ABC):
 def joined(parts: list[Word]) -> Word:
     if len(parts) == 1:
         return parts[0]
+    parts = [part for part in parts if part.text or part.splits]
+    for at, (part, following) in enumerate(itertools.pairwise(parts)):
+        if (name := LAST_NAME.search(part.shape)) and re.match(r"\w", following.text):
+            # `"$f"oo` must not pass for `$foo`.
+            text, shape = (
+                f"{old[: name.start()]}${{{name[1]}}}" for old in (part.text, part.shape)
+            )
+            parts[at] = part._replace(text=text, shape=shape)
     texts, shapes = "".join([p.text for p in parts]), "".join([p.shape for p in parts])
     return Word(texts, shapes, any(part.splits for part in parts))

@@ -1,14 +1,16 @@
 """The variables that every command of the read tool must be started with."""
 
-# Without these, `git status` rewrites the index and runs programs that the repository names.
+# Without these, git runs programs that the repository names. A bare repository counts because a
+# cloned project can carry one, configuration and all, as an ordinary folder.
+GIT_SETTINGS = (
+    "core.fsmonitor=false",
+    "core.hooksPath=/dev/null",
+    "log.showSignature=false",
+    "safe.bareRepository=explicit",
+)
 READ_ONLY_ENVIRONMENT = {
-    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_OPTIONAL_LOCKS": "0",  # or `git status` rewrites the index
     "GIT_NO_LAZY_FETCH": "1",
-    "GIT_CONFIG_COUNT": "3",
-    "GIT_CONFIG_KEY_0": "core.fsmonitor",
-    "GIT_CONFIG_VALUE_0": "false",
-    "GIT_CONFIG_KEY_1": "core.hooksPath",
-    "GIT_CONFIG_VALUE_1": "/dev/null",
-    "GIT_CONFIG_KEY_2": "log.showSignature",
-    "GIT_CONFIG_VALUE_2": "false",
+    # This is how git passes on its own -c. GIT_CONFIG_COUNT would be ignored before git 2.31.
+    "GIT_CONFIG_PARAMETERS": " ".join(f"'{setting}'" for setting in GIT_SETTINGS),
 }

@@ -26,12 +26,11 @@ FIND_TESTS_WITH_VALUE = re.compile(
 
 def check(line: str, stdin: bytes | None, sudo: bool) -> None:
     reading = unfold.read(line, stdin, sudo, before_unfolding=variables.mark_safe)
-    switches_user = any(command.name in ("sudo", "doas") for command in reading.commands)
     for command in reading.commands:
         _check_shell_effects(command)
         if command.words:
             try:
-                _check_program(command, switches_user)
+                _check_program(command)
             except NotARead as part:
                 raise NotARead(f"{part}, in {shown(command.text)}") from None
     if doubt := reading.doubt or reading.remote_doubt:
@@ -48,7 +47,7 @@ def _check_shell_effects(command: Command) -> None:
             raise NotARead(f"setting {shown(word.text.partition('=')[0])}")
 
 
-def _check_program(command: Command, switches_user: bool) -> None:
+def _check_program(command: Command) -> None:
     name, words = command.name, command.words[1:]
     if command.is_script or not SYSTEM_PROGRAM.fullmatch(command.words[0].text):
         raise NotARead("a script, or a program outside the system's folders")
@@ -63,7 +62,7 @@ def _check_program(command: Command, switches_user: bool) -> None:
         raise NotARead(f"the program {shown(name)}")
     usage.check(PROGRAMS[name], _with_dash(words) if name == "tar" else words)
     if name == "git":
-        git.check_hooks_are_off(command, has_environment=not (switches_user or command.remote))
+        git.check_programs_are_off(command)
     if name == "openssl" and "s_client" in command.args and not _has_no_input(command):
         raise NotARead("input that would be sent to a server (use `</dev/null`)")
 
@@ -105,6 +104,8 @@ def _with_dash(words: list[Word]) -> list[Word]:
 def _has_no_input(command: Command) -> bool:
     if not (source := command.input):
         return True
-    if source.writer:
-        return source.writer.text in ("echo", "echo ", "echo -n", "echo Q", "true", ":")
+    if writer := source.writer:
+        # A redirection or an assignment could send other text into the pipe, as an error does.
+        is_bare = not (writer.redirects or writer.assignments)
+        return is_bare and writer.text in ("echo", "echo ", "echo -n", "echo Q", "true", ":")
     return source.path == "/dev/null"

@@ -2,14 +2,17 @@
 
 Script blocks and parentheses are read as statements of their own. Keywords are refused, because
 a further command can follow `if (...) {...}` with no separator.
+
+A value can be a script block too, such as `(Get-Command x.ps1).ScriptBlock`. So wherever one would
+be run, only what is written out is accepted.
 """
 
 import re
+import shlex
 from dataclasses import dataclass
 
-from ..model import MAX_NESTING, Word, shown
-from . import usage
-from .tables import PROGRAMS
+from ..model import MAX_NESTING, shown
+from . import posix
 from .tables.windows import COMMANDS, METHODS, NATIVE, PORTABLE, STATIC_MEMBERS, TYPES
 from .usage import NotARead
 
@@ -26,9 +29,11 @@ _STRING = (
 _VARIABLE = r"\$(?:env:)?\w+"
 _NUMBER = r"\d+(?:\.\d+)?(?:[kmgt]b)?(?![\w.])"
 _END = r"(?=[ \t\r\n;|)}]|\Z)"
+_COMPARISON = r"-[ci]?(?:eq|ne|[gl][te]|(?:not)?(?:like|match|contains|in))\b"
 _OPERATOR = (
-    r"-(?:[ci]?(?:eq|ne|[gl][te]|(?:not)?(?:like|match|contains|in)|replace|split)|and|or|not"
-    r"|join|f|band)\b|(?:[*/,!]|\+(?!\+)|-(?![-a-z])|\.\.)(?!=)"
+    rf"{_COMPARISON}|-(?:and|or|not|join|f|band)\b|(?:[*/,!]|\+(?!\+)|-(?![-a-z])|\.\.)(?!=)"
+    rf"|-[ci]?(?:replace|split) *(?:{_STRING})(?: *, *(?:{_STRING}|\d+))?"
+    r"(?= *(?:-[a-z]|[;|)}\r\n]|\Z))"
 )
 
 BLANK = _token(r"[ \t]+")
@@ -49,9 +54,17 @@ STATIC_CALL = _token(rf"(?:{STATIC_MEMBERS})(?:\(|\b(?!\())")
 IN_EXPRESSION = _token(
     rf"{_STRING}|{_VARIABLE}|{_NUMBER}|{_OPERATOR}|\.\w+|\[-?\d+\]|\[(?:{TYPES})\](?!:)"
 )
+# -PipelineVariable could set $PSDefaultParameterValues, which adds arguments to other commands.
 IN_ARGUMENTS = _token(
-    rf"(?<=\s)2>(?:\$null|&1){_END}|{_STRING}|{_VARIABLE}|(?!--%)(?u:\w)|(?!--%)[./\\:,*?=+~\[\]-]"
+    rf"(?<=\s)2>(?:\$null|&1){_END}|{_STRING}|{_VARIABLE}|(?u:\w)|[./\\:,*?=+~\[\]]"
+    r"|(?!--%|(?<![\w-])-p(?:v|i|ipel\w*|ipe?)?\b)-"
 )
+# These run a script block that they are given. So does any command that is piped into.
+RUNS_BLOCKS = _token(
+    r"\w+-Object|Format-|ConvertTo-|(?:select|where|group|measure|foreach|f[tl])\b(?!-)|[?%]"
+)
+COMPUTED = _token(r"[@$]?\(|\$(?!(?:true|false|null)\b(?![.:\[])|env:)")
+COMPARED = _token(rf"\s{_COMPARISON} +$")
 CLOSERS = {"(": ")", "{": "}"}
 
 
@@ -59,6 +72,9 @@ CLOSERS = {"(": ")", "{": "}"}
 class Block:
     closer: str
     is_table: bool = False
+    is_argument: bool = False  # a table that is given to a command which runs script blocks
+    is_piped: bool = False  # the next statement follows a `|`
+    command: str = ""  # the present one, if it would run a script block that it is given
     expects: str = "statement"  # or "key", "arguments" or "expression"
 
 
@@ -86,6 +102,7 @@ def _step(line: str, at: int, blocks: list[Block]) -> int | None:
     if found := SEPARATOR.match(line, at):
         ends_entry = block.is_table and found[0] in ";\r\n" and block.expects != "statement"
         block.expects = "key" if ends_entry else "statement"
+        block.is_piped = found[0] == "|" or (block.is_piped and found[0] in "\r\n")
         return found.end()
     if block.expects == "key":
         found, block.expects = KEY.match(line, at), "statement"
@@ -93,14 +110,24 @@ def _step(line: str, at: int, blocks: list[Block]) -> int | None:
     if block.expects == "statement":
         return _start_statement(line, at, block)
     in_expression = block.expects == "expression"
+    takes_no_value = block.is_argument or (bool(block.command) and not in_expression)
+    if takes_no_value and COMPUTED.match(line, at) and not _is_compared(line, at, block):
+        raise NotARead(f"{shown(line[at:])}, which could be a script block (write it out)")
     if found := OPENER.match(line, at) or (STATIC_CALL.match(line, at) if in_expression else None):
         if closer := CLOSERS.get(found[0][-1]):
             # In `dir a=@{...}` the `@` ends a word, and a script block follows.
             is_table = found[0] == "@{" and (in_expression or line[at - 1] in " \t,")
-            blocks.append(Block(closer, is_table, "key" if is_table else "statement"))
+            expects = "key" if is_table else "statement"
+            blocks.append(Block(closer, is_table, is_table and takes_no_value, expects=expects))
     else:
         found = (IN_EXPRESSION if in_expression else IN_ARGUMENTS).match(line, at)
     return found.end() if found else None
+
+
+def _is_compared(line: str, at: int, block: Block) -> bool:
+    """As in `Where-Object Length -gt $size`, which only compares."""
+    is_where = block.command.lower() in ("where-object", "where", "?")
+    return is_where and bool(COMPARED.search(line[max(0, at - 20) : at]))
 
 
 def _start_statement(line: str, at: int, block: Block) -> int | None:
@@ -109,12 +136,17 @@ def _start_statement(line: str, at: int, block: Block) -> int | None:
     if line[at] == "{" or EXPRESSION_START.match(line, at):
         block.expects = "expression"
         return at
+    if block.is_argument:
+        return None
     block.expects = "arguments"
+    runs_blocks = block.is_piped or RUNS_BLOCKS.match(line, at)
+    block.command, block.is_piped = "", False
     if found := PORTABLE_COMMAND.match(line, at):
         name, *words = found[0].split()
         if any(re.match(r"-\w.*[.:]", word) for word in words):  # PowerShell splits these in two
             return None
-        usage.check(PROGRAMS[name.lower()], list(map(Word.literal, words)))
+        posix.check(shlex.join([name.lower(), *words]), None, sudo=False)
         return found.end()
     found = COMMAND.match(line, at) or NATIVE_COMMAND.match(line, at)
+    block.command = found[0] if found and runs_blocks else ""
     return found.end() if found else None

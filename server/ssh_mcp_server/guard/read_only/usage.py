@@ -1,6 +1,8 @@
 """Describes the ways to call a program that only read, and checks arguments against them."""
 
 import functools
+import itertools
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -9,6 +11,8 @@ from typing import TypeVar
 from ..model import Word, shown
 
 T = TypeVar("T")
+BLANK = "·"  # in operands that are joined by spaces, it stands for an operand's own white space
+MAX_CHOICES = 64  # ways in which loops may spell one command
 
 
 class NotARead(Exception):
@@ -25,7 +29,10 @@ class Arguments:
 
 @dataclass(frozen=True)
 class Usage:
-    """Option names have no dashes. `n=` takes a value, `n?` only an attached one, `#` is `-5`."""
+    """Option names have no dashes. `n=` takes a value, `n?` only an attached one, `#` is `-5`.
+
+    `--` is listed only where it surely ends the options: to unzip, it undoes the next one.
+    """
 
     options: str = ""
     values: Mapping[str, str] = field(default_factory=dict)  # what some options' values must match
@@ -117,7 +124,7 @@ def _check_usage(usage: Usage, words: list[Word]) -> None:
         is_late = given.operands and usage.operands is not None and not usage.permutes
         if is_late and word.text.startswith("-"):
             raise NotARead(f"{shown(word.text)} after an operand (put options first)")
-        if word.text == "--" and not (usage.verbs or usage.single_dash):
+        if word.text == "--" and "--" in _kinds(usage.options):
             # After a flag that some version gives a value, this would be that value.
             if follows_flag and not usage.stops:
                 raise NotARead("`--` straight after a flag")
@@ -148,12 +155,16 @@ def _check_usage(usage: Usage, words: list[Word]) -> None:
 
 def _check_operands(form: str, operands: list[Word]) -> None:
     # A `?` in a URL is a pattern too, but whatever it matches has the same form.
-    spelled_out = all(
-        word.fixed or re.match(r"https?://[^$*\[{]*$", word.shape) for word in operands
-    )
-    joined = " ".join(re.sub(r"\s|^$", "·", word.text) for word in operands)
-    if not spelled_out or not re.fullmatch(form, joined):
-        raise NotARead(f"the operands {shown(joined)}" if joined else "a call with no operands")
+    choices = [
+        (word.text,) if re.match(r"https?://[^$*\[{]*$", word.shape) else word.choices
+        for word in operands
+    ]
+    if not 0 < math.prod(map(len, choices)) <= MAX_CHOICES or not all(
+        re.fullmatch(form, " ".join(re.sub(r"\s|^$", BLANK, text) for text in texts))
+        for texts in itertools.product(*choices)
+    ):
+        typed = " ".join(word.text for word in operands)
+        raise NotARead(f"the operands {shown(typed)}" if operands else "a call with no operands")
 
 
 @functools.cache
@@ -194,9 +205,13 @@ def _value(usage: Usage, name: str, value: Word | None, remaining: Iterator[Word
     if separate and value and (not value.is_single or re.match(r"-[-a-zA-Z]", value.text)):
         raise NotARead(f"{shown(value.text)} as the value of {_spelled(name, usage)}")
     form = by_name(usage.values).get(name)
-    if value and form and not (value.fixed and re.fullmatch(form, value.text)):
+    if value and form and not _fits(form, value):
         raise NotARead(f"{shown(value.text)} as the value of {_spelled(name, usage)}")
     return value
+
+
+def _fits(form: str, value: Word) -> bool:
+    return bool(value.choices) and all(re.fullmatch(form, text) for text in value.choices)
 
 
 def _from(word: Word, at: int) -> Word:

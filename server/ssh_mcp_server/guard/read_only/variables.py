@@ -1,11 +1,16 @@
 """Finds the shell variables that cannot hold an option, such as `f` in `for f in /var/log/*`."""
 
+import itertools
+import math
 import re
 
 from ..model import Command, Reading, Word
+from .usage import MAX_CHOICES
 
 REFERENCE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{(\w+)\})")
 PLAIN_WORD = re.compile(r"[\w/.][\w/.@-]*")
+# A read cannot set these, and a login gives them no value that starts with a dash.
+FROM_LOGIN = {"HOME", "PWD", "USER", "HOSTNAME"}
 
 
 def mark_safe(commands: list[Command], reading: Reading) -> None:
@@ -18,15 +23,16 @@ def mark_safe(commands: list[Command], reading: Reading) -> None:
         if command not in headers:
             _note_assignments(command, values)
     no_option = {name for name, words in values.items() if all(map(_starts_plainly, words))}
+    no_option |= FROM_LOGIN
     plain = {name for name, words in values.items() if all(map(_is_plain, words))}
     # Outside its loop a variable may be unset, and an unquoted word would then vanish.
-    one_word: dict[Command, set[str]] = {}
+    in_loops: dict[Command, dict[str, list[Word]]] = {}
     for loop in reading.loops:
         for command in loop.body if loop.name in plain else []:
-            one_word.setdefault(command, set()).add(loop.name)
+            in_loops.setdefault(command, {})[loop.name] = values[loop.name]
     for command in commands:
-        safe = one_word.get(command, set())
-        command.words[1:] = [_marked(word, no_option, safe) for word in command.words[1:]]
+        known = in_loops.get(command, {})
+        command.words[1:] = [_marked(word, no_option, known) for word in command.words[1:]]
 
 
 def _note_assignments(command: Command, values: dict[str, list[Word]]) -> None:
@@ -48,12 +54,27 @@ def _is_plain(value: Word) -> bool:
     return value.fixed and bool(PLAIN_WORD.fullmatch(value.text))
 
 
-def _marked(word: Word, no_option: set[str], one_word: set[str]) -> Word:
+def _marked(word: Word, no_option: set[str], known: dict[str, list[Word]]) -> Word:
     names = [found[1] or found[2] for found in REFERENCE.finditer(word.shape)]
     if not names:
         return word
-    splits = word.splits and not (one_word >= set(names) and word.shape.count("$") == len(names))
+    if {*known, "HOME"} >= set(names) and word.shape.count("$") == len(names):
+        word = word._replace(splits=False, spellings=_spellings(word, names, known))
     first = REFERENCE.match(word.shape)
     if first and names[0] in no_option and word.shape[first.end() :][:1] in ("", "/", "."):
-        return Word(word.text, word.shape, splits, is_operand=True)
-    return word._replace(splits=splits)
+        return word._replace(is_operand=True)
+    return word
+
+
+def _spellings(word: Word, names: list[str], known: dict[str, list[Word]]) -> tuple[str, ...]:
+    choices = {name: known.get(name, []) for name in names}
+    has_pattern = re.search(r"[*?\[{]", REFERENCE.sub("", word.shape))
+    if has_pattern or math.prod(map(len, choices.values())) > MAX_CHOICES:
+        return ()
+    spellings = []
+    for values in itertools.product(*choices.values()):
+        chosen, text = dict(zip(choices, values, strict=True)), word.text
+        for found in reversed(list(REFERENCE.finditer(word.shape))):
+            text = text[: found.start()] + chosen[found[1] or found[2]].text + text[found.end() :]
+        spellings.append(text)
+    return tuple(spellings)

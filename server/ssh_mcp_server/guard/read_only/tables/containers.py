@@ -39,7 +39,9 @@ def _engine(read: AllBut, more: dict[str, Rule]) -> Usage:
         "ps images logs inspect top stats port diff history events info version": read,
         "container": Usage(verbs={"ls list ps logs inspect top stats port diff": read}),
         "image": Usage(verbs={"ls list inspect history": read}),
-        "network volume context node pod": Usage(verbs={"ls list ps inspect": read}),
+        "network volume context node pod secret config plugin": Usage(
+            verbs={"ls list ps inspect": read}
+        ),
         "service stack": Usage(verbs={"ls ps logs inspect services": read}),
         "system": Usage(verbs={"df info events": read}),
         "exec": DOCKER_EXEC,
@@ -50,26 +52,35 @@ def _engine(read: AllBut, more: dict[str, Rule]) -> Usage:
 CLUSTER = "n= namespace= context="
 KUBECTL_READ = Usage(
     f"{CLUSTER} A o= l= L= c= f p w all-namespaces output= selector= field-selector= sort-by="
-    " show-labels no-headers container= containers all-containers previous follow watch? tail="
+    " show-labels no-headers? container= containers all-containers? previous? follow watch? tail="
     " since= since-time= timestamps prefix client short minify recursive list for= types= as="
-    " revision= namespaced? ignore-not-found request-timeout= timeout="
+    " revision= namespaced? ignore-not-found request-timeout= timeout= raw= show-kind"
+    " max-log-requests= limit-bytes= api-group= verbs= label-columns= all"
+)
+KUBECTL_VERBS: dict[str, Rule] = {
+    "get describe logs top events explain version api-resources api-versions": KUBECTL_READ,
+    "cluster-info": Usage(CLUSTER, operands=""),
+    "config": Usage(verbs={"view current-context get-contexts get-clusters": KUBECTL_READ}),
+    "rollout": Usage(CLUSTER, verbs={"status history": KUBECTL_READ}),
+    "auth": Usage(verbs={"can-i whoami": KUBECTL_READ}),
+}
+KUBECTL_EXEC = Usage(f"{CLUSTER} i c= container= --", script=_check_pod_name)
+CRICTL = Usage(
+    verbs={"ps pods images logs inspect inspectp stats info version": Usage("a q tail= name=")}
 )
 
 TABLE: dict[str, Rule] = {
     "docker": _engine(ANY, {"compose": COMPOSE}),
     "podman": _engine(PODMAN_READ, {}),
     "docker-compose": COMPOSE,
-    "crictl": Usage(verbs={"ps pods images logs inspect stats info": Usage("a q tail= name=")}),
-    "kubectl oc": Usage(
-        CLUSTER,
-        verbs={
-            "get describe logs top events explain version api-resources api-versions": KUBECTL_READ,
-            "cluster-info": Usage(CLUSTER, operands=""),
-            "config": Usage(verbs={"view current-context get-contexts get-clusters": KUBECTL_READ}),
-            "rollout": Usage(CLUSTER, verbs={"status history": KUBECTL_READ}),
-            "auth": Usage(verbs={"can-i whoami": KUBECTL_READ}),
-            "exec": Usage(f"{CLUSTER} i c= container=", script=_check_pod_name),
-        },
+    "crictl": CRICTL,
+    "kubectl oc": Usage(CLUSTER, verbs=KUBECTL_VERBS | {"exec": KUBECTL_EXEC}),
+    "k3s k0s microk8s": Usage(
+        verbs={"kubectl": Usage(CLUSTER, verbs=KUBECTL_VERBS), "crictl": CRICTL}
+    ),
+    "kubeadm": Usage(
+        operands="version|token list|certs check-expiration|config images list"
+        "|config print (?:init|join)-defaults"
     ),
     "helm": Usage(
         "n= namespace=",
@@ -77,5 +88,9 @@ TABLE: dict[str, Rule] = {
             "list ls status history get version": Usage("A a n= o= all all-namespaces namespace=")
         },
     ),
-    "virsh": Usage(verbs={"list dominfo domstate dumpxml net-list pool-list": Usage("all")}),
+    "virsh": Usage(
+        verbs={"list dominfo domstate domblklist dumpxml net-list pool-list nodeinfo": Usage("all")}
+    ),
+    "qm pct pvesm pvecm": Usage(operands=r"list|nodes|status|(?:status|config) \d+"),
+    "pveversion": Usage("v", operands=""),
 }

@@ -1,11 +1,13 @@
 """git. An alias cannot replace a built-in subcommand, so these names mean what they say."""
 
+import re
+
 from ...model import Command
+from ..environment import GIT_SETTINGS
 from ..usage import AllBut, NotARead, Rule, Usage
 
 # What READ_ONLY_ENVIRONMENT does, for where sudo or a container drops it.
-SAME_AS_OPTIONS = "--no-optional-locks -c core.fsmonitor=false -c core.hooksPath=/dev/null"
-READS_INDEX = {"status", "diff", "ls-files", "blame", "grep", "check-ignore", "submodule"}
+SAME_AS_OPTIONS = " -c ".join(["--no-optional-locks", *GIT_SETTINGS]).split()
 
 HISTORY = AllBut(
     "output ext-diff textconv filters show-signature remerge-diff diff-merges alternate-refs help"
@@ -23,7 +25,7 @@ VERBS: dict[str, Rule] = {
     " check-ignore cherry version": AllBut("help"),
     "describe": AllBut("dirty broken help"),
     "grep": AllBut("O open-files-in-pager textconv help"),
-    "branch": (Usage(REFS, operands=""), Usage(REFS, needs="list")),
+    "branch": (Usage(REFS, operands=""), Usage(f"{REFS} --", needs="list")),
     "tag": (Usage(TAGS, operands=""), Usage(TAGS, needs="l list")),
     "remote": Usage("v verbose", verbs={"- get-url": Usage("all push")}),
     "stash": Usage(verbs={"list show": HISTORY}),
@@ -43,16 +45,16 @@ VERBS: dict[str, Rule] = {
 TABLE: dict[str, Rule] = {
     "git": Usage(
         "C= P c= no-pager no-optional-locks",
-        values={"c": r"core\.fsmonitor=false|core\.hooksPath=/dev/null|color\.ui=\w+"},
+        values={"c": "|".join([*map(re.escape, GIT_SETTINGS), r"color\.ui=\w+"])},
         verbs=VERBS,
     )
 }
 
 
-def check_hooks_are_off(command: Command, has_environment: bool) -> None:
+def check_programs_are_off(command: Command) -> None:
     if any("%G" in argument or "%(signature" in argument for argument in command.args):
         raise NotARead("a format that runs gpg")
-    reads_index = not READS_INDEX.isdisjoint(command.args)
-    spelled_out = command.args[:5] == SAME_AS_OPTIONS.split()
-    if reads_index and not (has_environment or spelled_out):
-        raise NotARead(f"the repository's hooks (here, start with `git {SAME_AS_OPTIONS}`)")
+    spelled_out = command.args[: len(SAME_AS_OPTIONS)] == SAME_AS_OPTIONS
+    if (command.switched or command.remote) and not spelled_out:
+        start = " ".join(["git", *SAME_AS_OPTIONS])
+        raise NotARead(f"programs that the repository names (here, start with `{start}`)")

@@ -3,7 +3,17 @@
 from ..usage import ANY, AllBut, Rule, Usage
 
 # With no scheme, curl picks the protocol by the start of the host's name.
-URL = r"(?:https?://\S+|(?!(?i:ftp|dict|ldap|imap|smtp|pop3)\.)\w[\w.-]*(?::\d+)?(?:/\S*)?)"
+URL = (
+    r"(?:https?://[\w.:@\[\]-]++|(?!(?i:ftp|dict|ldap|imap|smtp|pop3)\.)\w[\w.-]*+(?::\d++)?)"
+    r"(?:[/?][!-~]*+)?"
+)
+URLS = rf"{URL}(?: {URL})*"
+HOST = r"[\w.:\[][\w.:\[\]-]*+"
+DIG_WORD = (
+    rf"(?:@?{HOST}|\+(?:no)?(?:short|trace|all|answer|authority|additional|question|comments"
+    r"|stats|cmd|tcp|dnssec|multiline|multi|rec|recurse|search|identify|nssearch|ttlid|cd)"
+    r"|\+(?:time|timeout|tries|retry)=\d+)"
+)
 HEADER = r"(?i:host|accept[\w-]*|authorization|user-agent|content-type|origin): ?[ -~]*"
 SHOW = Usage(verbs={"- show sh list ls": Usage()})
 CERTIFICATE = "in= inform= noout text"
@@ -14,7 +24,16 @@ def _openssl(options: str) -> Usage:
 
 
 TABLE: dict[str, Rule] = {
-    "dig host nslookup whois tracepath": ANY,
+    # These take no port, so they reach only servers of their own protocol.
+    "dig": Usage("4 6 x= t= q=", operands=rf"(?:{DIG_WORD}(?: |$))*", permutes=True),
+    "host": Usage("4 6 a v r T t= W="),
+    "nslookup": Usage(
+        "type? query? q? timeout? debug", operands=rf"{HOST}(?: {HOST})?", single_dash=True
+    ),
+    "whois": Usage("H", operands=HOST),
+    "tracepath": ANY,
+    "showmount": Usage("e a d"),
+    "rpcinfo": Usage("p", needs="p"),
     "netstat": AllBut("z"),
     "ss": AllBut("K kill D diag"),
     "ip": Usage(
@@ -57,6 +76,9 @@ TABLE: dict[str, Rule] = {
         operands="",
     ),
     "fail2ban-client": Usage(operands=r"status(?: \S+)?|ping|banned"),
+    "ipset": Usage(verbs={"list": Usage("n t")}),
+    "ipvsadm": Usage("L l n c stats", needs="L l", operands=""),
+    "brctl": Usage(operands=r"show(?:macs|stp)?(?: \S+)?"),
     "conntrack": Usage("L S C", needs="L S C", operands=""),
     "ping ping6": Usage("4 6 n q D c= i= I= M= s= t= w= W="),
     "traceroute traceroute6": Usage("4 6 n I T m= p= q= w="),
@@ -74,7 +96,14 @@ TABLE: dict[str, Rule] = {
             "X request": "GET|HEAD",
             "A": "[ -~]*",
         },
-        operands=rf"{URL}(?: {URL})*",
+        operands=URLS,
+        permutes=True,
+    ),
+    "wget": Usage(
+        "q S O= T= t= spider quiet server-response timeout= tries= no-check-certificate",
+        values={"O": "-"},
+        needs="O spider",
+        operands=URLS,
         permutes=True,
     ),
     "openssl": Usage(
@@ -87,8 +116,11 @@ TABLE: dict[str, Rule] = {
             "req crl": _openssl(f"{CERTIFICATE} subject issuer verify modulus nextupdate"),
             "rsa ec pkey": _openssl(f"{CERTIFICATE} check modulus pubin pubout"),
             "verify": _openssl("CAfile= CApath= untrusted= verbose show_chain"),
-            "s_client": _openssl(
-                "connect= servername= showcerts brief status starttls= CAfile= tls1_2 tls1_3"
+            "s_client": Usage(
+                "connect= servername= showcerts brief status starttls= CAfile= tls1_2 tls1_3",
+                values={"connect servername": HOST},
+                operands=f"(?:{HOST})?",
+                single_dash=True,
             ),
             "version": _openssl("a d"),
             "md5 sha1 sha256 dgst": _openssl("sha256 sha1 md5"),

@@ -2,7 +2,8 @@
 
 from ..usage import ANY, Rule, Usage
 
-NAMES = r"[\w .+*:/@~=-]*"  # rpm expands macros, which can run commands, in other operands
+# rpm expands macros, which can run commands, in other operands and in a file that lists packages.
+NAMES = r"(?!.*\.rpm)[\w .+*:/@~=-]*"
 APT = Usage("a q installed upgradable upgradeable manual-installed all-versions names-only full")
 DNF = "q C quiet cacheonly installed available updates upgrades all showduplicates security"
 
@@ -45,6 +46,8 @@ TABLE: dict[str, Rule] = {
     "apk": Usage(verbs={"info list search policy version": Usage("a e I L u v W installed")}),
     "pacman": Usage("Q d e i k l m o q s t u", needs="Q"),
     "snap": Usage(verbs={"list info services changes version": Usage("all")}),
+    "flatpak": Usage(verbs={"list remotes": Usage("app")}),
+    "dkms": Usage(operands="status"),
     "pip pip3": Usage(verbs={"list show freeze check": Usage("f v files format= outdated user")}),
     "npm": (
         Usage("g", verbs={"ls list": Usage("g global depth= json all")}),

@@ -12,10 +12,14 @@ def _systemd(verbs: str, options: str = "") -> Usage:
 
 TABLE: dict[str, Rule] = {
     "ps pgrep pstree pidof pwdx top free vmstat iostat mpstat lsof lsns lslocks lsipc ipcs"
-    " uptime w who whoami id groups users last lastb logname tty getent printenv locale getconf"
-    " uname nproc lsb_release sw_vers vm_stat cal lscpu lsmem lsblk lsusb lsscsi lsmod modinfo"
+    " uptime w who whoami id groups users last lastb logname tty printenv locale getconf"
+    " uname nproc lsb_release cal lscpu lsmem lsblk lsusb lsscsi lsmod modinfo"
     " findmnt mountpoint getenforce sestatus getsebool aa-status apparmor_status runlevel"
     " systemd-detect-virt systemd-cgls systemd-cgtop systemd-delta atq rc-status": ANY,
+    "getent": AllBut("s service"),  # it would load a library of that name
+    "slabtop": Usage("o s= once sort=", needs="o once", operands=""),
+    "numactl": Usage("H s hardware show", needs="H s hardware show", operands=""),
+    "numastat": Usage("c m n p="),
     "pmap": AllBut("n N create-rc create-rc-to"),
     "arch": Usage(operands=""),
     "iotop": Usage("b o P a k t q n= d= p= u=", needs="b"),
@@ -23,7 +27,7 @@ TABLE: dict[str, Rule] = {
     "sar": AllBut("o"),
     "fuser": Usage("a m u v n= 4 6"),
     "date": Usage(
-        "u R I? d= r= utc date= reference= iso-8601? rfc-3339= rfc-email",
+        "u R I? d= r= v= utc date= reference= iso-8601? rfc-3339= rfc-email",
         operands=r"(?:\+\S*)?",
         permutes=True,
     ),
@@ -45,6 +49,9 @@ TABLE: dict[str, Rule] = {
     "lshw": Usage("short json businfo sanitize quiet class= C= c=", single_dash=True, operands=""),
     "dmidecode": Usage("q t= s= type= string=", operands=""),
     "sensors": Usage("A f j u"),
+    "efibootmgr": Usage("v", operands=""),
+    "mokutil": Usage("sb-state", needs="sb-state", operands=""),
+    "vcgencmd": Usage(operands=r"measure_\w+(?: \w+)?|get_throttled|version"),
     "nvidia-smi": Usage("L q i= d= query-gpu= query-compute-apps= format= list-gpus", operands=""),
     # Disks
     "mount": Usage("l t=", operands=""),
@@ -72,6 +79,11 @@ TABLE: dict[str, Rule] = {
             "scrub balance": Usage(verbs={"status": Usage()}),
         }
     ),
+    "cryptsetup": Usage(operands=r"(?:status|luksDump) \S+"),
+    "dmsetup": Usage(verbs={"ls info status table": Usage("c tree")}),
+    "exportfs": Usage("v s", operands=""),
+    "nfsstat": Usage("c s m n 3 4", operands=""),
+    "ceph": Usage("s", operands="|status|health(?: detail)?|df|osd (?:tree|df|stat)|pg stat"),
     "quota repquota": Usage("a s u g v"),
     # Services and logs
     "systemctl": _systemd(
@@ -85,6 +97,7 @@ TABLE: dict[str, Rule] = {
         " pager-end quiet reverse catalog unit= user-unit= priority= identifier= facility= output="
         " output-fields= grep= case-sensitive? since= until= directory= file= field= fields user"
         " system utc no-pager no-hostname no-tail no-full full list-boots disk-usage verify header"
+        " cursor= after-cursor= show-cursor namespace="
     ),
     "hostnamectl": _systemd("status", "static transient pretty"),
     "timedatectl": _systemd("status show list-timezones timesync-status show-timesync"),
@@ -95,13 +108,22 @@ TABLE: dict[str, Rule] = {
     "networkctl": _systemd("list status lldp"),
     "resolvectl": _systemd("status query statistics"),
     "coredumpctl": Usage(SYSTEMD, verbs={"- list info": Usage(f"{SYSTEMD} # r n= since=")}),
-    "systemd-analyze": _systemd("time blame critical-chain security calendar cat-config"),
+    "systemd-analyze": Usage(
+        f"{SYSTEMD} user",
+        verbs={
+            "- time blame critical-chain plot dot dump security calendar timespan timestamp"
+            " cat-config unit-files unit-paths exit-status syscall-filter": SYSTEMD_READ,
+            # It passes a unit's text to man, so the unit must be one of the host's own.
+            "verify": Usage(operands=r"/(?:etc|lib|usr/lib)/systemd/[\w@/-]+\.\w+"),
+        },
+    ),
+    "bootctl": Usage(SYSTEMD, operands="|status|list"),
     "service": (
         Usage(operands=r"\w[\w.@-]* status"),
         Usage("status-all", needs="status-all", operands=""),
     ),
     "supervisorctl": Usage(verbs={"status pid": Usage()}),
-    "launchctl": Usage(verbs={"list print": ANY}),
+    "aureport": Usage("i summary failed", operands=""),
     "ausearch": Usage("i m= k= ts= te= ua= x= c= sv=", single_dash=True),
     "auditctl": Usage("l s", needs="l s", operands=""),
     "chronyc": Usage("n", verbs={"tracking sources sourcestats activity": Usage("v", operands="")}),
@@ -115,11 +137,16 @@ TABLE: dict[str, Rule] = {
     "postconf": Usage("n d h", operands=r"[\w ]*"),
     "postqueue": Usage("p j", needs="p j", operands=""),
     "mailq pg_lsclusters": Usage(operands=""),
-    "pg_isready": Usage("q h= p= U=", operands=""),
+    "pg_isready": Usage("q h= p= U= d= t=", values={"h U d": r"[\w./-]+"}, operands=""),
     "mysqladmin mariadb-admin": Usage(
         "v u= verbose", operands="ping|status|extended-status|processlist|variables|version"
     ),
     "redis-cli": Usage(
-        "h= p= n=", operands=r"(?i:ping|dbsize|info(?: \w+)?|client list|slowlog get(?: \d+)?)"
+        "h= p= n=",
+        operands=r"(?i:ping|dbsize|role|lastsave|client list|slowlog (?:len|get(?: \d+)?)"
+        r"|memory (?:stats|doctor)|latency (?:latest|doctor)|cluster (?:info|nodes)"
+        r"|config get (?:maxmemory(?:-policy)?|maxclients|appendonly|timeout|dir|bind)"
+        r"|info(?: (?:server|clients|memory|persistence|replication|cpu|cluster|keyspace"
+        r"|(?:command|error|latency)?stats|all|everything))?)",
     ),
 }

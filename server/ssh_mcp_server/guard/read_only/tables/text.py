@@ -1,6 +1,6 @@
 """Files, text and archives."""
 
-from .. import scripts
+from .. import scripts, sql
 from ..usage import ANY, AllBut, Rule, Usage
 
 ONE_FILE = r"\S*"  # a second operand would be the output
@@ -13,18 +13,18 @@ TABLE: dict[str, Rule] = {
     " zcat bzcat xzcat zipinfo": ANY,
     "zgrep zegrep zfgrep bzgrep xzgrep": AllBut("f file"),
     "sed": Usage(
-        "n E r s u z e= quiet silent regexp-extended separate unbuffered null-data expression=",
+        "n E r s u z e= quiet silent regexp-extended separate unbuffered null-data expression= --",
         script=scripts.check_sed,
     ),
-    "awk gawk mawk nawk": Usage("F= v=", stops=True, script=scripts.check_awk),
+    "awk gawk mawk nawk": Usage("F= v= --", stops=True, script=scripts.check_awk),
     "sort": Usage(
         "b c C d f g h i M m n R r s u V z k= t= S= key= field-separator= reverse unique stable"
         " numeric-sort human-numeric-sort general-numeric-sort version-sort ignore-case"
-        " zero-terminated parallel="
+        " zero-terminated parallel= --"
     ),
-    "uniq": Usage("c d D i u z f= s= w= count repeated unique ignore-case", operands=ONE_FILE),
+    "uniq": Usage("c d D i u z f= s= w= count repeated unique ignore-case --", operands=ONE_FILE),
     "xxd": Usage("a b e i p ps u r c= g= l= s=", operands=ONE_FILE, single_dash=True),
-    "base64 base32": Usage("d D w= decode wrap="),
+    "base64 base32": Usage("d D w= decode wrap= --"),
     "iconv": Usage("c l f= t= from-code= to-code="),
     "bc": Usage("l q", operands=""),
     "less more zless zmore": Usage("F N R S X f i n r s", operands=r"(?!\+|.* \+).*"),
@@ -46,4 +46,16 @@ TABLE: dict[str, Rule] = {
         Usage("l t q v list test", needs="l t list test"),  # a later -d would undo these
     ),
     "zstdcat": Usage(),
+    "rsync": Usage(
+        "n a r v i c l t p z h dry-run archive recursive verbose itemize-changes checksum delete"
+        " stats size-only exclude= include=",
+        needs="n dry-run",
+        operands="[^:]+",  # HOST:PATH runs ssh
+        permutes=True,
+    ),
+    "sqlite3": Usage(
+        "safe readonly batch header column line list csv json table box markdown",
+        single_dash=True,
+        script=sql.check_sqlite,
+    ),
 }
