@@ -13,7 +13,7 @@ import pytest
 
 from ssh_mcp_server.jobs import script
 from ssh_mcp_server.jobs.marks import Mark, MarkReader
-from ssh_mcp_server.jobs.model import Request
+from ssh_mcp_server.jobs.request import Request
 from ssh_mcp_server.jobs.script.channels import Script
 from ssh_mcp_server.jobs.script.texts import Texts
 from ssh_mcp_server.remote.protocol import COLUMNS, ROWS

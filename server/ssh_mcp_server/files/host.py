@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from ..errors import ChannelRefused, LinkLost, NotStarted, Problem
-from ..jobs.model import Request
+from ..jobs.request import Request
 from ..runner import Runner
 from ..runner.call import Call
 from .over_shell import LacksTools, ShellStore

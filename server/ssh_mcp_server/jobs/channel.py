@@ -5,13 +5,13 @@ import contextlib
 import itertools
 import json
 import secrets
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from ..errors import LinkLost
 from ..remote import protocol
 from ..remote.protocol import Failure, Message
+from .driver import OnOutput
 
 if TYPE_CHECKING:
     from ..ssh.channel import Channel
@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 GREETS_WITHIN = 20
 HELD_FOR = 0.02
 MAX_ANSWER = 256 << 20
-
-OnOutput = Callable[[Message, bytes], None]
 
 
 @dataclass
@@ -38,7 +36,7 @@ class SupervisorChannel:
         self.ended = asyncio.Event()
         self.exit_status: int | None = None
         self.was_cut = False  # the host closed it before the greeting, and gave no reason
-        self.unsettled = 0  # commands sent here whose result has not been dealt with
+        self.greeting: Message = {}
         self._channel: Channel | None = None
         self._reader = protocol.Reader()
         self._errors = self._held = b""
@@ -76,7 +74,7 @@ class SupervisorChannel:
                 async with asyncio.timeout(GREETS_WITHIN):
                     await asyncio.shield(self._greeting)
         finally:
-            greeting = self._greeting.result() if self._greeting.done() else {}
+            greeting = self.greeting = self._greeting.result() if self._greeting.done() else {}
             if self._channel and self.closed and not (greeting or self.noise):
                 self.was_cut = self.exit_status is None and not self._channel.exec_refused
             if greeting.get("kind") != "hello":

@@ -1,9 +1,9 @@
-"""Picks the backend that fits a host."""
+"""Picks the driver that fits a host."""
 
 from ..person import Caller
 from ..settings import Settings, validate, wrapper
+from .driver import Driver
 from .host import Host
-from .model import Backend
 
 
 def dialect_of(settings: Settings, server_version: str | None) -> str:
@@ -16,31 +16,38 @@ def dialect_of(settings: Settings, server_version: str | None) -> str:
     return "posix"
 
 
-async def backend_for(host: Host, dialect: str, caller: Caller) -> Backend:
+def usual_driver(dialect: str) -> type[Driver]:
     """Each is imported only for the hosts that need it."""
     if dialect == "cli":
-        from .device.backend import Device
+        from .device.driver import Device
 
-        return Device(host)
+        return Device
     if dialect == "raw":
         from .raw import Raw
 
-        return Raw(host)
+        return Raw
     if dialect == "powershell":
         from .powershell import PowerShell
 
-        return PowerShell(host)
+        return PowerShell
+    from .posix import Posix
+
+    return Posix
+
+
+async def driver_for(host: Host, dialect: str, caller: Caller) -> Driver:
+    """One that is ready for a command."""
+    from .posix import NoPython
+
     if wrapper.parse(host.settings.wrapper).srt:
         from ..sandbox.backend import Sandboxed
 
         return Sandboxed(host)
-    from .posix import NoPython, Posix
-
-    backend = Posix(host)
+    driver = usual_driver(dialect)(host)
     try:
-        await backend.prepare(caller)
+        await driver.prepare(caller)
     except NoPython:
-        from .script.backend import Scripted
+        from .script.driver import Scripted
 
         return Scripted(host)
-    return backend
+    return driver

@@ -54,6 +54,8 @@ class Driver(ABC):
         self.host = host
         self.settings = host.settings
         self.encoding = host.settings.encoding or "utf-8"
+        # The latest `hello`: the host's `boot` and `uptime`, and who has jobs `running` there.
+        self.greeting: Message = {}
 
     @abstractmethod
     async def stage(self, request: Request, caller: Caller) -> Staged:
@@ -65,20 +67,23 @@ class Driver(ABC):
     ) -> Message:
         """Sends a `run`, `wait`, `search` or `list` once, and returns its answer.
 
-        Raises Failure if the answer is `failed`, and LinkLost if there is none. Any other Problem
-        from a `run` means that nothing has started. Cancelling it leaves the job as it is.
+        Raises Failure if the answer is `failed`, and LinkLost if there is none. After any other
+        error from a `run`, the engine stops the job. Cancelling this leaves the job as it is.
         """
 
     def done(self, job: str, keep: bool) -> None:  # noqa: B027
-        """The protocol's `done`. It comes once for each staged job whose fate is settled."""
+        """The protocol's `done`, for a job whose first result was also its last."""
+
+    def settled(self, job: str) -> None:  # noqa: B027
+        """We know whether a staged job has started, and its first call needs nothing more."""
 
     def can(self, capability: Capability, *, on_terminal: bool = False) -> bool:
         return capability in self.capabilities
 
     def review_start(self, staged: Staged, answer: Message, errors: bytes) -> Message:
-        """The first answer about a job, with a `problem` if its command was never reached.
+        """An answer about a job that we staged, with a `problem` if its command was not reached.
 
-        `errors` is what it has printed on stderr.
+        `errors` is the end of its stderr. Failure("unstarted") has the command sent again.
         """
         return answer
 

@@ -1,94 +1,76 @@
-"""Translates between our jobs and the supervisor's messages. Nothing here does I/O."""
+"""Writes the engine's requests, and words a driver's failures. Nothing here does I/O."""
 
+import secrets
 import time
 
-from ..errors import BadInput, LinkLost, NotStarted, Problem
+from ..errors import BadInput, NotStarted, Problem
 from ..remote.protocol import Failure, Message
-from .model import Job, Row, Wait, no_such_job
+from ..settings import Settings
+from .driver import Staged
+from .job import Job
+from .request import Wait
+from .status import State
 from .wrapping import cannot_enter
 
-LONGEST_WAIT = 3600
+LONGEST_REQUEST = 3600  # seconds; a longer wait is asked for again
 
 
-def wait_request(job: Job, wait: Wait) -> Message:
+def wait_request(job: Job, wait: Wait, key: str = "") -> Message:
+    """By the `key`, a request that comes twice types once."""
     request: Message = {
         "kind": "wait",
         "job": job.id,
-        "seconds": min(max(wait.deadline - time.monotonic(), 0), LONGEST_WAIT),
-        "offsets": [capture.offset for capture in job.captures.values()],
-        "most": job.captures[1].limit,
+        "seconds": min(max(wait.deadline - time.monotonic(), 0), LONGEST_REQUEST),
+        **job.output.wanted(),
     }
     optional = {
-        "whole": bool(job.sink),
-        "unconfirmed": job.unconfirmed,
-        "lingering": job.lingering or bool(wait.until),  # then the command's own end ends no wait
+        "key": key,
+        "unconfirmed": job.status.state is State.SENT,
+        # With this, the end of the command itself does not end the wait.
+        "lingering": job.status.is_lingering or bool(wait.until),
         "until": wait.until,
         "echo": wait.until and wait.keys.splitlines(),
         "patient": wait.patient,
         "stop": wait.stop,
+        "timeout": wait.timeout,
         "unfinished": wait.unfinished,
     }
     return request | {name: value for name, value in optional.items() if value}
 
 
-def take_output(job: Job, event: Message, data: bytes) -> None:
-    """After a lost link, or with two waits at once, some of it may have come before."""
-    capture = job.captures[event["stream"]]
-    ahead = event["offset"] - capture.offset
-    if ahead > 0 and job.sink:
-        raise Problem("Part of the output was lost while the connection was down.")
-    if ahead > 0:
-        capture.skip(ahead, event.get("line", 0))
-    if data := data[max(-ahead, 0) :]:
-        job.write(event["stream"], data)
+def new_key() -> str:
+    return secrets.token_hex(4)
 
 
-def take_state(job: Job, status: Message) -> None:
-    job.unconfirmed, job.problem = False, None
-    job.ended = status["state"] != "running"
-    job.lingering = status["state"] == "lingering"
-    job.output_ended = bool(status.get("output_ended"))
-    job.encoding = status.get("encoding", job.encoding)
-    job.terminal = bool(status.get("terminal"))
-    job.waiting, job.reader = status.get("waiting"), status.get("reader", "")
-    job.unfinished = status.get("unfinished", "")
-    job.sudo_rejected = status.get("sudo") == "rejected"
-    if job.ended:
-        job.exit_code, job.killed_by = status.get("exit"), status.get("killed_by")
-    if job.killed_by and (job.exit_code or 0) <= 128:  # some programs exit 0 when killed
-        job.exit_code = None
-    if job.ended and job.exit_code is None and not job.killed_by:
-        job.problem = LinkLost(
-            "The job left no exit code, so its outcome is unknown. The host may have restarted,"
-            " or the process that watched the job was killed.",
-            "It was not sent again.",
-        )
+def run_request(job: Job, staged: Staged, wait: Wait, settings: Settings) -> Message:
+    request = staged.request
+    return {
+        **staged.fields,
+        **wait_request(job, wait),
+        "kind": "run",
+        "unconfirmed": False,
+        "title": request.title,
+        "folder": request.folder,
+        "owner": job.owner and job.owner._asdict(),
+        "timeout": request.timeout,
+        "background": request.background,
+        "terminal": request.terminal,
+        "encoding": settings.encoding,
+        "stdin_is_text": request.stdin_is_text,
+    }
 
 
-def take_answer(job: Job, answer: Message) -> None:
-    """What the end of a wait says besides the job's state."""
-    for capture, checksum in zip(job.captures.values(), answer["checksums"], strict=True):
-        capture.checksum = checksum
-    job.matched = answer.get("until") == "matched"
-    if answer.get("until") == "too-slow":
-        job.notes.append("The pattern in until took too long, so the wait ended early")
-    if survivors := answer.get("survivors"):
-        job.notes.append(f"These processes could not be killed: {survivors}")
-    job.notes += answer.get("notes", [])
+def status_request(job_id: str, seconds: float = 0) -> Message:
+    """A wait that brings no output, and ends early only if the command does."""
+    wanted = {"offsets": [0, 0], "most": 0, "only_the_end": True}
+    return {"kind": "wait", "job": job_id, "seconds": seconds, **wanted}
 
 
-def rows_of(listing: Message) -> list[Row]:
-    return [Row(row["job"], _state_in_words(row), row["title"]) for row in listing["rows"]]
-
-
-def _state_in_words(row: Message) -> str:
-    if row["state"] == "running":
-        return "running (terminal)" if row.get("terminal") else "running"
-    if row.get("killed_by"):
-        return f"killed by {row['killed_by']}"
-    if row.get("exit") is None:
-        return "lost"
-    return f"exit {row['exit']}" + (", left work running" if row["state"] == "lingering" else "")
+def no_such_job(job_id: str) -> NotStarted:
+    return NotStarted(
+        f"There is no job {job_id[:40]} on this host, or its output is no longer kept.",
+        'job: "list" lists the jobs.',
+    )
 
 
 def problem_of(failure: Failure, job_id: str) -> Problem:
@@ -117,6 +99,8 @@ def problem_of(failure: Failure, job_id: str) -> Problem:
         case "old-policy":
             cause = "Nothing was typed: the sandbox's policy has changed since this terminal began."
             return BadInput(cause, "Stop it, and start a new one.")
+        case "sandbox":
+            return NotStarted(f"Nothing ran. {failure.detail}.")
         case "too-slow":
             return BadInput(f"That was given up: {failure.detail}.", "Use a simpler pattern.")
     return Problem(f"The supervisor on the host failed ({failure.reason}): {failure.detail}")

@@ -6,18 +6,22 @@ import json
 import re
 import secrets
 import zlib
+from collections.abc import Container
 from importlib import resources
+from importlib.resources.abc import Traversable
 from typing import TYPE_CHECKING, Any
 
 from .. import remote
 from ..errors import NotStarted
 from ..person import Caller
-from ..remote.protocol import SUDO_PROMPT, Message
+from ..remote.protocol import SUDO_PROMPT, Failure, Message
 from ..settings import wrapper
 from . import messages, shell_text, wrapping
 from .channel import SupervisorChannel
 from .host import Host
-from .model import Backend, Job, Request, Row, Wait
+from .driver import Capability, Driver, OnOutput, Staged, with_problem
+from .request import Request
+from .line import persist
 from .supervised import Supervised
 
 if TYPE_CHECKING:
@@ -30,6 +34,8 @@ class NoPython(NotStarted):
 
 class Posix(Supervised):
     summary = "posix, through the supervisor"
+    capabilities = frozenset(Capability) - {Capability.BARE_ENTER}
+    why_limited = "the host runs a shell"
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
@@ -59,36 +65,29 @@ class Posix(Supervised):
     async def call(self, function: str, caller: Caller, **arguments: Any) -> Any:
         """Runs a function of remote/ on the host, outside any wrapper. It may run twice."""
         request = {"kind": "call", "function": function, "arguments": arguments}
-        return await self.ask(request, caller)
 
-    async def run(self, request: Request, wait: Wait, caller: Caller) -> Job:
-        job = await super().run(request, wait, caller)
-        if job.problem is _NEEDS_TERMINAL:
-            self.release(job, keep=False)
-            job = await super().run(request, wait, caller)
-        return job
+        async def attempt() -> Any:
+            return await (await self.channel(caller)).ask(request)
 
-    async def follow(self, job: Job, wait: Wait, caller: Caller) -> None:
-        if not self.is_supervised(job):
-            return await self._script_backend.follow(job, wait, caller)
-        return await super().follow(job, wait, caller)
+        try:
+            return await persist(attempt, 0)
+        except Failure as failure:
+            raise messages.problem_of(failure, "") from None
 
-    async def search(
-        self, job: Job, find: str | None, line: int | None, caller: Caller
-    ) -> list[dict[str, Any]]:
-        if not self.is_supervised(job):
-            return await self._script_backend.search(job, find, line, caller)
-        return await super().search(job, find, line, caller)
-
-    async def list_jobs(self, caller: Caller) -> list[Row]:
-        listing = await self.ask({"kind": "list"}, caller)
-        others = await self._script_backend.list_jobs(caller) if listing["has_script_jobs"] else []
-        return messages.rows_of(listing) + others
+    async def ask(
+        self, request: Message, caller: Caller, body: bytes = b"", on_output: OnOutput | None = None
+    ) -> Message:
+        if "_" not in request.get("job", "_"):
+            return await self._scripted.ask(request, caller, body, on_output)
+        answer = await super().ask(request, caller, body, on_output)
+        if request["kind"] == "list" and answer["has_script_jobs"]:
+            answer["rows"] += (await self._scripted.ask(request, caller))["rows"]
+        return answer
 
     @functools.cached_property
-    def _script_backend(self) -> Backend:
-        """For jobs in format 1, which were started while the host had no Python, or by 0.1.0."""
-        from .script.backend import Scripted
+    def _scripted(self) -> Driver:
+        """For jobs in format 1, which a host makes while it has no Python."""
+        from .script.driver import Scripted
 
         return Scripted(self.host)
 
@@ -105,41 +104,47 @@ class Posix(Supervised):
         elif wrapping.LISTS_PROCESSES.search(request.command):
             run.update(command=wrapping.FROM_VARIABLE, set={"_c": request.command})
         run["set"] |= request.environment
+        run["functions"] = request.functions
         if request.password:
             run.update(password=request.password, as_root=request.sudo)
             run["answer_sudo"] = request.terminal or not request.sudo or self._sudo_needs_terminal
             run["set"]["SUDO_PROMPT"] = SUDO_PROMPT
         return run, stdin
 
-    def check_start(self, job: Job, request: Request, run: Message, answer: Message) -> None:
-        reached = answer.get("reached")
-        if "sentinel" not in run or reached == "command" or not job.ended:
-            return
-        if job.killed_by or job.problem:
-            return
-        said = job.last_errors or job.captures[2].peek()
-        job.problem = wrapping.why_not_reached(reached, job.exit_code, request, self.settings)
-        job.exit_code = None
-        if reached == "no-sudo" and b"must have a tty" in said and not run["answer_sudo"]:
-            self._sudo_needs_terminal, job.problem = True, _NEEDS_TERMINAL
-        elif reached == "no-sudo":  # a password that was right cannot lock the account
-            job.sudo_rejected = not re.search(rb"is not allowed to (execute|run)", said)
-
-
-_NEEDS_TERMINAL = NotStarted("Nothing ran. sudo needs a terminal on this host.", "Try again.")
+    def review_start(self, staged: Staged, answer: Message, errors: bytes) -> Message:
+        reached, run = answer.get("reached"), staged.fields
+        if "sentinel" not in run or reached == "command" or answer["state"] == "running":
+            return answer
+        if answer.get("killed_by") or answer.get("exit") is None:
+            return answer
+        if reached == "no-sudo" and b"must have a tty" in errors and not run["answer_sudo"]:
+            self._sudo_needs_terminal = True
+            raise Failure("unstarted")
+        # A password that was right cannot lock the account.
+        if reached == "no-sudo" and not re.search(rb"is not allowed to (execute|run)", errors):
+            answer = answer | {"sudo": "rejected"}
+        why = wrapping.why_not_reached(reached, answer["exit"], staged.request, self.settings)
+        return with_problem(answer, why)
 
 
 def _source(name: str) -> str:
     return resources.files(remote).joinpath(name).read_text(encoding="utf-8")
 
 
+def _sources(folder: Traversable, package: str, without: Container[str]) -> dict[str, str]:
+    found = {}
+    for entry in folder.iterdir():
+        module = f"{package}.{entry.name.removesuffix('.py')}".removesuffix(".__init__")
+        if entry.is_dir() and module not in without:
+            found |= _sources(entry, module, without)
+        elif entry.name.endswith(".py") and module not in without:
+            found[module] = entry.read_text(encoding="utf-8")
+    return found
+
+
 @functools.cache
 def _modules(with_sandbox: bool) -> bytes:
     """One line, which starts with `#` so that a shell that got hold of it would run nothing."""
-    names = [file.name for file in resources.files(remote).iterdir() if file.name.endswith(".py")]
-    sources = {
-        f"remote.{name.removesuffix('.py')}".removesuffix(".__init__"): _source(name)
-        for name in names
-        if name != "first_stage.py" and (with_sandbox or not name.startswith(("sandbox", "survey")))
-    }
+    without = ["remote.first_stage"] + ([] if with_sandbox else ["remote.sandbox"])
+    sources = _sources(resources.files(remote), "remote", without)
     return b"#" + base64.b64encode(zlib.compress(json.dumps(sources).encode())) + b"\n"

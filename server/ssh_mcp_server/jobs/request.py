@@ -1,11 +1,9 @@
 """What a call asks of the job engine: a command to start, and how long to wait."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ..settings import Settings
-
-Sink = Callable[[int, bytes], None]  # gets the stream, 1 or 2, and its next bytes
+from ..results.transcript import Sink
 
 
 @dataclass(frozen=True)
@@ -19,13 +17,18 @@ class Request:
     terminal: bool = False
     sudo: bool = False
     read_only: bool = False
-    environment: Mapping[str, str] = field(default_factory=dict)  # ours, never a user's
-    sink: Sink | None = None  # gets all output as it comes, in place of the captures
-    password: str | None = field(default=None, repr=False)  # for sudo; the runner fills it in
+    sink: Sink | None = None  # gets all output as it comes, in place of a result
 
-    def title(self, settings: Settings) -> str:
-        """For the list of jobs."""
-        return " ".join(settings.mask(self.command)[:1000].split())[:120]
+    # The runner fills these in.
+    title: str = ""  # for the list of jobs, without secrets
+    environment: Mapping[str, str] = field(default_factory=dict)  # ours, never a user's
+    functions: bool = False  # it may use those of the login's shell
+    password: str | None = field(default=None, repr=False)  # for sudo
+
+    @property
+    def folder(self) -> str:
+        """As people are shown it. Empty for the home."""
+        return "/".join(self.folders)
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,8 @@ class Wait:
 
     deadline: float  # on time.monotonic; may be infinite
     until: str | None = None  # a pattern for new output
-    patient: bool = False  # a terminal that already waits for input is no reason
+    patient: bool = False  # its length was asked for, so a terminal that already waits is no reason
     stop: bool = False  # kill it first
+    timeout: float | None = None  # first move its deadline to this many seconds from now
     keys: str = field(default="", repr=False)  # type these first
     unfinished: str = field(default="", repr=False)  # the line that they leave half typed

@@ -4,15 +4,13 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
-from ..errors import ChannelRefused, LinkLost
+from ..errors import ChannelRefused
 from ..person import Caller
 from .channel import SupervisorChannel
 from .host import Host
 
 if TYPE_CHECKING:
     from ..ssh.session import Session
-
-ATTEMPTS = 5
 
 
 class Supervisors:
@@ -22,6 +20,8 @@ class Supervisors:
         self.current: SupervisorChannel | None = None
         self.resumes = False  # a new login goes on with the last supervisor, for its sandbox
         self.last: SupervisorChannel | None = None
+        # By job: only the supervisor that was sent a command can say what became of it.
+        self.unsettled: dict[str, SupervisorChannel] = {}
         self._host, self._start = host, start
         self._retired: list[SupervisorChannel] = []  # still to be told that they may go
         self._starting = asyncio.Lock()
@@ -29,15 +29,24 @@ class Supervisors:
 
     async def channel(self, caller: Caller) -> SupervisorChannel:
         """To the current one. Logs in and starts it if need be."""
-        for _ in range(ATTEMPTS - 1):
-            try:
-                return await self._on(await self._host.session(caller))
-            except ChannelRefused:  # old channels may hold the host's last ones
-                self._host.disconnect()
-                break
-            except LinkLost:
-                continue
+        try:
+            return await self._on(await self._host.session(caller))
+        except ChannelRefused:  # old channels may hold the host's last ones
+            self._host.disconnect()
         return await self._on(await self._host.session(caller))
+
+    def new_job(self, channel: SupervisorChannel) -> str:
+        job = channel.new_job_id()
+        self.unsettled[job] = channel
+        return job
+
+    def way_to(self, job: str) -> SupervisorChannel | None:
+        own = self.unsettled.get(job)
+        return own if own and not own.closed else self.current
+
+    def settle(self, job: str) -> None:
+        self.unsettled.pop(job, None)
+        self.dismiss_retired()
 
     def retire(self, channel: SupervisorChannel) -> None:
         if channel is self.current:
@@ -46,7 +55,7 @@ class Supervisors:
 
     def dismiss_retired(self) -> None:
         """A supervisor whose link was lost waits for us, until it is told that it need not."""
-        for old in [old for old in self._retired if not old.unsettled]:
+        for old in [old for old in self._retired if old not in self.unsettled.values()]:
             way = self.current if old.closed else old
             if way and not way.closed:
                 way.tell({"kind": "bye", "job": old.id})

@@ -12,7 +12,7 @@ from ..errors import NotStarted, Problem, SudoRejected
 from ..remote.variables import NO_PAGERS, NO_PROMPTS
 from ..settings import Settings, variable
 from ..settings.wrapper import Wrapper
-from .model import Request
+from .request import Request
 
 CANNOT_EXECUTE = (125, 126, 127)  # as shells, env, nice, timeout and docker exit
 # `pgrep -f x` would find the shells that have the command as an argument. It is kept out of them

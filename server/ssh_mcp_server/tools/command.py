@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..errors import BadInput
-from ..jobs.model import Request
+from ..jobs.request import Request
 from ..person import Caller
 from ..results.output import Excerpt
 from ..results.result import Result

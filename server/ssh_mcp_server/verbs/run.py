@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from ..bundle import Bundle
 from ..errors import Problem, Refused
-from ..jobs.model import Request
+from ..jobs.request import Request
 from ..person import Terminal
 from ..records import logs
 from ..results.result import Result

@@ -1,0 +1,73 @@
+"""One job's output, as far as it has come and has not been shown."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from ..errors import Problem
+from ..settings import Settings
+from .output import Capture
+
+if TYPE_CHECKING:
+    from .screen import Screen
+
+Sink = Callable[[int, bytes], None]  # gets the stream, 1 or 2, and its next bytes
+
+
+class Transcript:
+    def __init__(self, settings: Settings, sink: Sink | None = None) -> None:
+        self.captures = {1: Capture(settings.max_output), 2: Capture(settings.max_output)}
+        self.encoding = settings.encoding or "utf-8"
+        self.sink = sink  # it gets all output as it comes, in place of the captures
+        self.last_errors = b""  # the end of stderr, for hints
+        self.last_shown: dict[str, str] = {}  # the end of each stream, where a secret may start
+
+    @cached_property
+    def screen(self) -> "Screen":
+        from .screen import Screen  # it loads a terminal emulator
+
+        return Screen()
+
+    @property
+    def last_line(self) -> str:
+        """Of a terminal, as it was last shown. Mostly that is a prompt."""
+        return self.screen.last_line
+
+    def wanted(self) -> dict[str, Any]:
+        """The fields of a `wait` that say which output to send."""
+        offsets = [capture.offset for capture in self.captures.values()]
+        fields = {"offsets": offsets, "most": self.captures[1].limit}
+        return fields | {"whole": True} if self.sink else fields
+
+    def take_output(self, event: dict[str, Any], data: bytes) -> None:
+        """After a lost link, or with two waits at once, some of it may have come before."""
+        stream, capture = event["stream"], self.captures[event["stream"]]
+        ahead = event["offset"] - capture.offset
+        if ahead > 0 and self.sink:
+            raise Problem("Part of the output was lost while the connection was down.")
+        if ahead > 0:
+            capture.skip(ahead, event.get("line", 0))
+        if not (data := data[max(-ahead, 0) :]):
+            return
+        if stream == 2:
+            self.last_errors = (self.last_errors + data[-4096:])[-4096:]
+        if self.sink:
+            capture.offset += len(data)
+            self.sink(stream, data)
+        else:
+            capture.add(data)
+
+    def take_answer(self, answer: dict[str, Any]) -> None:
+        self.encoding = answer.get("encoding", self.encoding)
+        for capture, checksum in zip(
+            self.captures.values(), answer.get("checksums", ()), strict=False
+        ):
+            capture.checksum = checksum
+
+    def typed(self, keys: str) -> None:
+        self.screen.expect_echo(keys)
+        self.last_shown.clear()  # what follows the prompt `Token: ` is not the token
+
+    def has_echoed(self, line: str) -> bool:
+        """Whether the output that is still to be shown holds it."""
+        return line in self.captures[1].peek().decode(self.encoding, "replace")
