@@ -54,7 +54,7 @@ class Driver(ABC):
         self.host = host
         self.settings = host.settings
         self.encoding = host.settings.encoding or "utf-8"
-        # The latest `hello`: the host's `boot` and `uptime`, and who has jobs `running` there.
+        # The latest `hello`: the host's `boot`, when it `booted`, and who has jobs `running` there.
         self.greeting: Message = {}
 
     @abstractmethod
@@ -79,6 +79,10 @@ class Driver(ABC):
 
     def can(self, capability: Capability, *, on_terminal: bool = False) -> bool:
         return capability in self.capabilities
+
+    def keeps_output(self, job: str) -> bool:
+        """Whether `search` works on that job."""
+        return self.can(Capability.SEARCH)
 
     def review_start(self, staged: Staged, answer: Message, errors: bytes) -> Message:
         """An answer about a job that we staged, with a `problem` if its command was not reached.

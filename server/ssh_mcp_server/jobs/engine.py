@@ -11,7 +11,6 @@ from typing import Any
 from ..errors import BadInput, LinkLost, NotStarted, Problem, Refused
 from ..person import Caller
 from ..remote.protocol import Failure, Message
-from ..results.transcript import Transcript
 from ..threads import Tasks
 from . import messages
 from .driver import Capability, Driver, Staged, with_problem
@@ -42,6 +41,9 @@ class Jobs:
         """As far as we know."""
         return [job for job in self._known.values() if not job.status.is_over]
 
+    def knows(self, job_id: str) -> bool:
+        return job_id in self._known
+
     async def start(self, request: Request, wait: Wait, owner: Owner, caller: Caller) -> Job:
         """Raises a Problem only if the command has not run and never will. Cancelling this kills
         the command, unless the host is `quitting`. The job must be given to `release`."""
@@ -51,7 +53,7 @@ class Jobs:
             staged = await persist(lambda: driver.stage(request, caller), 0)
             # A job is remembered for long, and its stdin is not needed again.
             kept = staged._replace(request=replace(staged.request, stdin=b""), body=b"")
-            job = Job(staged.job, owner, Transcript(self._settings, request.sink), kept)
+            job = Job(staged.job, owner, driver, kept)
             self._remember(job)
             try:
                 await self._run(job, staged, wait, caller)
@@ -73,11 +75,11 @@ class Jobs:
         request, status = job.staged.request, job.status
         is_listed = (request.background or request.terminal) and not status.problem
         if status.is_over and not is_listed:
-            self._driver.done(job.id, keep)
+            job.driver.done(job.id, keep)
             if not keep:
                 self._known.pop(job.id, None)
         if status.state is not State.SENT:
-            self._driver.settled(job.id)
+            job.driver.settled(job.id)
 
     async def find(self, job_id: str, asker: Owner, caller: Caller, to_stop: bool = False) -> Job:
         """The only way to a job by its id, so that every use of one passes the owner's rules."""
@@ -98,7 +100,7 @@ class Jobs:
         """Brings a job up to date."""
         if job.is_complete:
             return
-        _require(self._driver, _needs_of(None, wait), job.status.terminal)
+        _require(job.driver, _needs_of(None, wait), job.status.terminal)
         was_sent = job.status.state is State.SENT
         try:
             await self._wait(job, wait, caller)
@@ -109,7 +111,16 @@ class Jobs:
             job.take(with_problem({}, never))
             job.is_complete = True
         if was_sent and job.status.state is not State.SENT:
-            self._driver.settled(job.id)
+            job.driver.settled(job.id)
+
+    async def drain(self, job: Job, deadline: float, caller: Caller) -> None:
+        """Follows what a job left behind for as long as that may print."""
+        while job.status.may_print_more:
+            if time.monotonic() < deadline:
+                await self.follow(job, Wait(deadline), caller)
+            else:
+                late = Problem("The timeout came first, so the output may be incomplete.")
+                job.status = replace(job.status, problem=late)
 
     async def look(self, job: Job, caller: Caller) -> None:
         """Brings only its status up to date."""
@@ -118,7 +129,9 @@ class Jobs:
 
     async def search(self, job: Job, fields: Message, caller: Caller) -> Any:
         """For each stream, what remote/search.py gives."""
-        _require(self._driver, [Capability.SEARCH])
+        _require(job.driver, [Capability.SEARCH])
+        if not job.driver.keeps_output(job.id):
+            raise BadInput("This job keeps no output to search.", "Wait for it to see what is new.")
         answer = await self.ask({"kind": "search", "job": job.id, **fields}, caller)
         job.status = job.status.after(answer)
         return answer["streams"]
@@ -136,11 +149,11 @@ class Jobs:
     async def ending_of(self, job: Job) -> Status | None:
         """Waits for it, if that costs the host nothing. It never logs in just for this."""
         status = Status()
-        while self._driver.can(Capability.WATCH) and not status.has_ended:
+        while job.driver.can(Capability.WATCH) and not status.has_ended:
             try:
                 if self._host.connected:
                     request = messages.status_request(job.id, messages.LONGEST_REQUEST)
-                    status = status_of(await self._driver.ask(request, Caller()))
+                    status = status_of(await job.driver.ask(request, Caller()))
                     continue
             except Failure:
                 return None
@@ -163,11 +176,6 @@ class Jobs:
         if self.line.driver:
             await self.line.driver.settle()
 
-    @property
-    def _driver(self) -> Driver:
-        assert self.line.driver, "a job is known only after a login"
-        return self.line.driver
-
     async def _run(self, job: Job, staged: Staged, wait: Wait, caller: Caller) -> None:
         """The only place that sends `run`. After a lost link it asks what became of the command,
         and the host either has it or bars it for good: only then may `start` send it again."""
@@ -175,8 +183,11 @@ class Jobs:
         due = _due(wait)
         try:
             await self.line.answer(self._exchange(job, run, staged.body, caller), due)
-        except LinkLost:
-            await self._wait(job, wait, caller, due)
+        except LinkLost as lost:
+            if wait.ends_with_link:
+                job.status = job.status.out_of_reach(lost.cause)
+            else:
+                await self._wait(job, wait, caller, due)
         except TimeoutError:
             job.status = job.status.out_of_reach("The host does not answer.")
         while wait.deadline == math.inf and not (job.status.has_ended or job.status.problem):
@@ -211,15 +222,15 @@ class Jobs:
             job.status = job.status.out_of_reach(problem.cause)
 
     async def _exchange(self, job: Job, request: Message, body: bytes, caller: Caller) -> None:
-        answer = await self._driver.ask(request, caller, body, job.output.take_output)
+        answer = await job.driver.ask(request, caller, body, job.output.take_output)
         if job.staged:
-            answer = self._driver.review_start(job.staged, answer, job.output.last_errors)
+            answer = job.driver.review_start(job.staged, answer, job.output.last_errors)
         job.take(answer)
         job.is_complete = job.status.state in (State.ENDED, State.UNSTARTED)
 
     async def _call_off(self, job: Job) -> None:
         """Kills a command whose call was cancelled, or keeps it from starting."""
-        unread = Job(job.id, job.owner, Transcript(self._settings))
+        unread = Job(job.id, job.owner, job.driver)
         with contextlib.suppress(Failure, Problem), self._host.in_use():
             await self._wait(unread, Wait(time.monotonic() + CALLS_OFF_WITHIN, stop=True), Caller())
         self._forget(job)
@@ -229,7 +240,7 @@ class Jobs:
         if not JOB_ID.fullmatch(job_id):
             raise messages.no_such_job(job_id)
         answer = await self.ask(messages.status_request(job_id), caller)
-        job = Job(job_id, Owner.read(answer.get("owner")), Transcript(self._settings))
+        job = Job(job_id, Owner.read(answer.get("owner")), await self.line.open(caller))
         job.status = status_of(answer)
         if job.status.terminal:
             job.note("This is its output from the start, as this server did not begin it")
@@ -247,8 +258,8 @@ class Jobs:
 
     def _forget(self, job: Job) -> None:
         self._known.pop(job.id, None)
-        self._driver.done(job.id, keep=False)
-        self._driver.settled(job.id)
+        job.driver.done(job.id, keep=False)
+        job.driver.settled(job.id)
 
 
 def _due(wait: Wait) -> float:

@@ -2,20 +2,22 @@
 
 from ..remote.protocol import Message
 from ..results.transcript import Transcript
-from .driver import Staged
+from .driver import Driver, Staged
 from .owner import Owner
 from .status import Status
 
 
 class Job:
-    """Only `Jobs` changes it, and it replaces the status whole."""
+    """Only `Jobs` gives it a new status."""
 
     def __init__(
-        self, job_id: str, owner: Owner | None, output: Transcript, staged: Staged | None = None
+        self, job_id: str, owner: Owner | None, driver: Driver, staged: Staged | None = None
     ) -> None:
         self.id = job_id
         self.owner = owner  # None if an earlier release started it
-        self.output = output
+        self.driver = driver
+        self.boot: str = driver.greeting.get("boot", "")  # the host's, when we learned of the job
+        self.output = Transcript(driver.settings, staged.request.sink if staged else None)
         self.staged = staged  # None if another process started it
         self.status = Status()
         self.is_complete = False  # it is over, and all of its output has come
@@ -35,8 +37,15 @@ class Job:
         if answer.get("until") == "too-slow":
             self._unsaid.append("The pattern in until took too long, so the wait ended early")
 
-    def note(self, sentence: str) -> None:
-        self._unsaid.append(sentence)
+    def note(self, *sentences: str) -> None:
+        """For its next result."""
+        self._unsaid += sentences
+
+    def without_output(self) -> "Job":
+        """For a bundle that may stop it but not read it."""
+        blank = Job(self.id, self.owner, self.driver)
+        blank.status = self.status
+        return blank
 
     def take_notes(self) -> list[str]:
         notes, self._unsaid = self._unsaid, []

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from ..errors import LinkLost, Problem, is_unreachable
 from ..person import Caller
+from ..remote.protocol import Message
 from . import choice
 from .driver import Driver
 from .host import Host
@@ -30,6 +31,15 @@ class Line:
         self.dialect = choice.dialect_of(host.settings, None)  # `auto` may change it at a login
         self.driver: Driver | None = None  # chosen at the first login
         self._choosing = asyncio.Lock()
+
+    @property
+    def greeting(self) -> Message:
+        return self.driver.greeting if self.driver else {}
+
+    @property
+    def boot(self) -> str:
+        """It changes when the host restarts. Empty if the host cannot tell."""
+        return self.greeting.get("boot") or ""
 
     async def session(self, caller: Caller) -> "Session":
         session = await self.host.session(caller)

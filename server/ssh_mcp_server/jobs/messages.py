@@ -48,7 +48,6 @@ def run_request(job: Job, staged: Staged, wait: Wait, settings: Settings) -> Mes
         **staged.fields,
         **wait_request(job, wait),
         "kind": "run",
-        "unconfirmed": False,
         "title": request.title,
         "folder": request.folder,
         "owner": job.owner and job.owner._asdict(),

@@ -22,7 +22,7 @@ from .host import Host
 from .driver import Capability, Driver, OnOutput, Staged, with_problem
 from .request import Request
 from .line import persist
-from .supervised import Supervised
+from .supervised import Supervised, is_supervised
 
 if TYPE_CHECKING:
     from ..ssh.session import Session
@@ -77,7 +77,7 @@ class Posix(Supervised):
     async def ask(
         self, request: Message, caller: Caller, body: bytes = b"", on_output: OnOutput | None = None
     ) -> Message:
-        if "_" not in request.get("job", "_"):
+        if "job" in request and not is_supervised(request["job"]):
             return await self._scripted.ask(request, caller, body, on_output)
         answer = await super().ask(request, caller, body, on_output)
         if request["kind"] == "list" and answer["has_script_jobs"]:

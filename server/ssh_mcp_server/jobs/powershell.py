@@ -14,8 +14,9 @@ from ..results.cleaning import clean
 from . import shell_text
 from .channel import SupervisorChannel
 from .host import Host
-from .model import Job, Request, Row, Wait
-from .supervised import Supervised
+from .driver import Capability, OnOutput, Staged, with_problem
+from .request import Request
+from .supervised import Supervised, is_supervised
 from .terminals import Terminals
 from .wrapping import cannot_enter
 
@@ -45,31 +46,42 @@ def arguments() -> str:
 
 class PowerShell(Supervised):
     summary = "PowerShell, through the supervisor"
+    capabilities = frozenset(Capability) - {
+        Capability.SUDO,
+        Capability.ANSWERS_SUDO,
+        Capability.BARE_ENTER,
+    }
+    why_limited = "the host runs PowerShell"
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
-        self._terminals = Terminals(host)
+        self._terminals = Terminals(host, self._terminal_line)
         self._executables = ["pwsh", "powershell"]
 
     @property
     def busy(self) -> bool:
         return self._terminals.busy
 
-    async def run(self, request: Request, wait: Wait, caller: Caller) -> Job:
-        if not request.terminal:
-            return await super().run(request, wait, caller)
-        await self.prepare(caller)  # which finds out the name of the host's PowerShell
-        job = Job(secrets.token_hex(6), self.settings)
-        await self._terminals.start(job, self._terminal_line(request), request, wait, caller)
-        return job
+    async def stage(self, request: Request, caller: Caller) -> Staged:
+        if request.terminal:
+            return await self._terminals.stage(request, caller)
+        return await super().stage(request, caller)
 
-    async def follow(self, job: Job, wait: Wait, caller: Caller) -> None:
-        if self._terminals.owns(job):
-            return await self._terminals.follow(job, wait)
-        return await super().follow(job, wait, caller)
+    async def ask(
+        self, request: Message, caller: Caller, body: bytes = b"", on_output: OnOutput | None = None
+    ) -> Message:
+        if "job" in request and not is_supervised(request["job"]) and self._terminals.holds(request["job"]):
+            return await self._terminals.ask(request, caller, body, on_output)
+        answer = await super().ask(request, caller, body, on_output)
+        if request["kind"] == "list":
+            answer["rows"][:0] = (await self._terminals.ask(request, caller))["rows"]
+        return answer
 
-    async def list_jobs(self, caller: Caller) -> list[Row]:
-        return self._terminals.rows() + await super().list_jobs(caller)
+    def done(self, job: str, keep: bool) -> None:
+        if is_supervised(job):
+            super().done(job, keep)
+        else:
+            self._terminals.done(job, keep)
 
     def _terminal_line(self, request: Request) -> str:
         steps = [
@@ -114,11 +126,12 @@ class PowerShell(Supervised):
         text = "\0".join([sentinel, exports + request.command, *request.folders]).encode()
         return {"sentinel": sentinel}, b"\n" + struct.pack("<i", len(text)) + text + request.stdin
 
-    def check_start(self, job: Job, request: Request, run: Message, answer: Message) -> None:
+    def review_start(self, staged: Staged, answer: Message, errors: bytes) -> Message:
         reached = answer.get("reached")
         if reached == "no-cwd":
-            job.ended, job.problem = True, cannot_enter(" then ".join(request.folders))
-        elif job.ended and not (reached or job.killed_by or job.problem or answer.get("stored")):
-            job.problem = NotStarted("Nothing ran. PowerShell ended before it took the command.")
-        if job.problem:
-            job.exit_code = None
+            return with_problem(answer, cannot_enter(" then ".join(staged.request.folders)))
+        has_exited = answer.get("exit") is not None and not answer.get("killed_by")
+        if has_exited and "sentinel" in staged.fields and not (reached or answer.get("stored")):
+            cause = "Nothing ran. PowerShell ended before it took the command."
+            return with_problem(answer, NotStarted(cause))
+        return answer

@@ -17,6 +17,7 @@ class Request:
     terminal: bool = False
     sudo: bool = False
     read_only: bool = False
+    is_tools_own: bool = False  # a tool composed it, and can simply repeat it
     sink: Sink | None = None  # gets all output as it comes, in place of a result
 
     # The runner fills these in.
@@ -40,5 +41,6 @@ class Wait:
     patient: bool = False  # its length was asked for, so a terminal that already waits is no reason
     stop: bool = False  # kill it first
     timeout: float | None = None  # first move its deadline to this many seconds from now
+    ends_with_link: bool = False  # the command takes the host down, so do not log in again
     keys: str = field(default="", repr=False)  # type these first
     unfinished: str = field(default="", repr=False)  # the line that they leave half typed

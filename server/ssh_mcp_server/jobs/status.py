@@ -64,6 +64,11 @@ class Status:
         return self.has_ended and not self.is_lingering
 
     @property
+    def may_print_more(self) -> bool:
+        """Through what it left behind."""
+        return self.is_lingering and not (self.output_ended or self.problem)
+
+    @property
     def outcome(self) -> str:
         """As the audit log says it."""
         if self.problem:
@@ -89,7 +94,7 @@ def status_of(answer: Message) -> Status:
     problem: Problem | None = None
     if "problem" in answer:
         problem = (NotStarted if state is State.UNSTARTED else LinkLost)(*answer["problem"])
-    elif state is not State.RUNNING and exit_code is None and not killed_by:
+    elif state is State.LOST and exit_code is None and not killed_by:
         cause = LOST_BECAUSE.get(answer.get("cause") or "", LOST_BECAUSE[""])
         problem = LinkLost(f"{cause}, so its outcome is unknown.", "It was not sent again.")
     return Status(

@@ -1,6 +1,7 @@
 """The driver that passes requests on to a supervisor on the host."""
 
 import asyncio
+import time
 from abc import abstractmethod
 from typing import TYPE_CHECKING
 
@@ -68,6 +69,9 @@ class Supervised(Driver):
             self.encoding = answer.get("encoding", self.encoding)
         return answer
 
+    def keeps_output(self, job: str) -> bool:
+        return is_supervised(job)
+
     def may_send_again(self, failure: Failure) -> bool:
         return failure.reason == "login-changed" or super().may_send_again(failure)
 
@@ -84,7 +88,14 @@ class Supervised(Driver):
     async def _start_and_greet(self, session: "Session") -> SupervisorChannel:
         channel = await self.start_supervisor(session)
         self.greeting = channel.greeting
+        if uptime := self.greeting.get("uptime"):
+            self.greeting["booted"] = time.time() - uptime
         return channel
+
+
+def is_supervised(job: str) -> bool:
+    """Other drivers' ids do not name a supervisor."""
+    return "_" in job
 
 
 async def _watched(

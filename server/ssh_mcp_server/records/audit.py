@@ -27,11 +27,12 @@ MAX_STDIN = 16_384
 ROOM = 2 << 20  # bytes that must be free before a call: more than its lines can take
 
 
-def input_fields(stdin: bytes, hidden: bool = False) -> dict[str, Any]:
-    """Of `hidden` input, such as the answer to a password prompt, only the size is recorded."""
+def input_fields(stdin: bytes, hidden: int = 0) -> dict[str, Any]:
+    """The first `hidden` bytes, the answer to a password prompt, count only towards the size."""
     if not stdin:
         return {}
-    text = {} if hidden else {"stdin": stdin.decode(errors="replace")}
+    shown = stdin[hidden:].lstrip(b"\r\n") if hidden else stdin
+    text = {"stdin": shown.decode(errors="replace")} if shown else {}
     return {"stdin_bytes": len(stdin), **text}
 
 
@@ -45,7 +46,7 @@ class Entry(dict[str, Any]):
         self._time = time.time()
         self._clock = time.monotonic()
 
-    def start(self, stdin: bytes = b"", *, hidden: bool = False) -> None:
+    def start(self, stdin: bytes = b"", *, hidden: int = 0) -> None:
         """Call this before anything is sent. It raises if the line cannot be written."""
         if not self._audit.enabled:
             return

@@ -1,17 +1,17 @@
 """Remarks that save the model a wrong next step."""
 
-import asyncio
 import re
 from typing import TYPE_CHECKING
 
-from ..jobs.model import Job, Request
+from ..jobs.driver import Capability
+from ..jobs.job import Job
+from ..jobs.request import Request
 from ..remote.programs import NAMES_SUDO
 from ..settings import variable
 
 if TYPE_CHECKING:
     from .runner import Runner
 
-NEW_LOGIN_WITHIN = 8
 WANTS_AGENT = re.compile(r"Permission denied \(publickey|authentication agent")
 # As sudo and sudo-rs say it.
 SUDO_COULD_NOT_ASK = re.compile(
@@ -24,24 +24,24 @@ def may_use_sudo(runner: "Runner", request: Request) -> bool:
     """Only such a command travels with the password, and gets a terminal for sudo to ask on."""
     if not runner.offers_sudo or runner.sudo_rejected:
         return False
-    if runner.wrapper.srt or runner.dialect != "posix":
+    if runner.wrapper.srt or not runner.offers(Capability.SUDO):
         return False
     script = request.stdin if request.stdin_is_text else b""
     return request.terminal or any(map(NAMES_SUDO.search, [request.command.encode(), script]))
 
 
-def about_sudo(runner: "Runner", job: Job, output: str, is_supervised: bool) -> list[str]:
+def about_sudo(runner: "Runner", job: Job, output: str) -> list[str]:
     name = variable(runner.settings.name, "sudo_password")
     could_not_ask = "sudo" in output and SUDO_COULD_NOT_ASK.search(output)
-    if (job.sudo_rejected and not job.problem) or (could_not_ask and runner.sudo_rejected):
+    if (job.status.sudo_rejected and not job.status.problem) or (could_not_ask and runner.sudo_rejected):
         return [
             f"sudo rejected the password, which is not tried again: the user can correct {name}"
         ]
-    if not could_not_ask or runner.wrapper.srt or runner.dialect != "posix":
+    if not could_not_ask or runner.wrapper.srt or not runner.offers(Capability.SUDO):
         return []
     if not runner.offers_sudo:
         return [f"sudo wants a password: the user can set {name}, or add a NOPASSWD rule"]
-    if not is_supervised:
+    if not job.driver.can(Capability.ANSWERS_SUDO):
         return []
     return [
         "sudo could not ask for the password, and the steps before it have run. It is answered when"
@@ -51,26 +51,4 @@ def about_sudo(runner: "Runner", job: Job, output: str, is_supervised: bool) -> 
 
 def about_agent(runner: "Runner", job: Job, output: str) -> list[str]:
     hint = runner.host.agent_hint
-    return [hint] if hint and job.exit_code and WANTS_AGENT.search(output) else []
-
-
-async def why_no_new_login(runner: "Runner") -> str | None:
-    try:
-        async with asyncio.timeout(NEW_LOGIN_WITHIN):
-            problem = await runner.host.connection.try_new_login()
-    except TimeoutError:
-        return f"The host did not answer within {NEW_LOGIN_WITHIN} s."
-    return problem.cause if problem else None
-
-
-async def about_way_in(runner: "Runner") -> list[str]:
-    """After a change that could lock the owner out, and after each one until that is mended."""
-    was_locked_out = runner.host.may_be_last_way_in
-    problem = await why_no_new_login(runner)
-    runner.host.may_be_last_way_in = bool(problem)
-    if not problem:
-        return ["New logins work again"] if was_locked_out else []
-    return [
-        f"WARNING: a new login now fails. {problem} This session may be the last way in, so it is"
-        " kept open. Undo the change now, and tell the user"
-    ]
+    return [hint] if hint and job.status.exit_code and WANTS_AGENT.search(output) else []

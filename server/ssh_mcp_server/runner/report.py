@@ -1,24 +1,26 @@
 """Words what became of a job. This is the one place where a result's sentences are made."""
 
-import re
 import time
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from ..jobs.model import Backend, Job, Wait
+from ..jobs.driver import Capability
+from ..jobs.job import Job
+from ..jobs.owner import ANY_JOB
 from ..results.cleaning import FRAMES_LEFT_OUT, clean, without_codes
 from ..results.output import Decoded, Excerpt
 from ..results.result import Result
 from ..settings import Settings
 from . import hints
+from .listing import duration
+from .waiting import Patience
 
 if TYPE_CHECKING:
-    from ..results.screen import Screen
     from .call import Call
 
 LONGEST_SECRET = 8192  # characters; a private key of 8,192 bits fits
 STREAMS = ("stdout", "stderr")
-SECRET_PROMPT = re.compile(r"(?i)pass(word|phrase|code)|\b(pin|token|secret|code)\b")
+AS_THE_HOST_GOES_DOWN = (0, 129, 137, 143)  # exit codes: it asked for that, or was ended by it
 WAITING = {
     "input": "waiting for input",
     "password": "waiting for a password",
@@ -33,40 +35,57 @@ KILLED = {
 
 
 def raw_result(call: "Call", job: Job) -> Result:
-    stdout, stderr = (c.take(True, job.encoding).excerpt for c in job.captures.values())
-    return _result(call, job, stdout, stderr, job.notes)
+    stdout, stderr = (c.take(True, job.output.encoding).excerpt for c in job.output.captures.values())
+    return _result(call, job, stdout, stderr, job.take_notes())
 
 
-def result(call: "Call", backend: Backend, job: Job, wait: Wait, is_background: bool) -> Result:
+def result(call: "Call", job: Job, patience: Patience, is_background: bool) -> Result:
     """Takes the output and the notes that no earlier result took."""
-    settings, runner = call.settings, call.runner
-    notes, job.notes = [*runner.host.take_notices(), *job.notes], []
-    is_final = job.ended and not job.lingering
-    decoded = [capture.take(is_final, job.encoding) for capture in job.captures.values()]
+    settings, runner, status = call.settings, call.runner, job.status
+    notes, encoding = [*runner.host.take_notices(), *job.take_notes()], job.output.encoding
+    decoded = [capture.take(status.is_over, encoding) for capture in job.output.captures.values()]
     stdout, stderr = (
         _shown(job, name, stream, settings, notes)
         for name, stream in zip(STREAMS, decoded, strict=True)
     )
-    output = f"{stdout}\n{stderr}{job.last_errors.decode(job.encoding, 'replace')}"
-    notes += hints.about_sudo(runner, job, output, backend.is_supervised(job))
-    notes += hints.about_agent(runner, job, output) + backend.explain(output)
-    if wait.until and not is_final:
-        notes.append("until matched" if job.matched else "until has not matched yet")
-    if job.lingering:
-        advice = "" if call.is_shared else f": {_how(call, job)} for its output"
-        notes.append(f"What it left in the background goes on{advice}")
+    unshown = job.output.last_errors.decode(encoding, "replace") if job.output.sink else ""
+    output = f"{stdout}\n{stderr}{unshown}"
+    notes += hints.about_sudo(runner, job, output)
+    notes += hints.about_agent(runner, job, output) + job.driver.explain(output)
+    notes += _about_the_wait(call, job, patience)
     found = _result(call, job, stdout, stderr, list(dict.fromkeys(notes)))
-    if is_background and job.ended and not job.problem:
+    if is_background and status.has_ended and not status.problem:
         found = replace(found, ended_job=job.id, ending=f'{found.ending}; it was job: "{job.id}"')
     is_hidden = settings.result == "text" and (
         FRAMES_LEFT_OUT in output or any(stream.is_binary for stream in decoded)
     )
-    if backend.is_supervised(job) and (
+    if job.driver.keeps_output(job.id) and (
         is_hidden or not found.fits(call.room, settings.result == "text")
     ):
         advice = f"The rest is kept: {_how(call, job)} and find: PATTERN or line: NUMBER"
         return replace(found, kept=job.id, notes=found.notes + ([] if call.is_shared else [advice]))
-    return replace(found, kept=job.id) if job.lingering else found
+    return replace(found, kept=job.id) if status.is_lingering else found
+
+
+def as_expected_outage(found: Result) -> Result:
+    """For a command that asked the host to go down, and whose exit code went with it."""
+    ending = "the link dropped, as it does when the host goes down"
+    return replace(found, is_error=False, job=None, ending=ending)
+
+
+def _about_the_wait(call: "Call", job: Job, patience: Patience) -> list[str]:
+    status, longest, notes = job.status, call.settings.wait_limit, []
+    if patience.until and not status.is_over:
+        notes.append("until matched" if status.matched else "until has not matched yet")
+    is_cut_short = (patience.wait or 0) > longest and time.monotonic() > call.began + longest - 1
+    if is_cut_short and not status.has_ended:
+        notes.append(f"One call may wait {longest} s at most")
+    if patience.timeout and status.seconds_left is None and not status.has_ended:
+        notes.append("An earlier release watches this job, so its timeout has not moved")
+    if status.is_lingering:
+        advice = "" if call.is_shared else f": {_how(call, job)} for its output"
+        notes.append(f"What it left in the background goes on{advice}")
+    return notes
 
 
 def search_result(
@@ -94,20 +113,6 @@ def redacted(text: str, settings: Settings, before: str = "") -> str:
     return redact(text, settings.redact, before=before)
 
 
-def screen_of(job: Job) -> "Screen":
-    from ..results.screen import Screen  # it loads a terminal emulator
-
-    job.screen = job.screen or Screen()
-    return job.screen
-
-
-def asks_for_secret(job: Job) -> bool:
-    """Behind ssh or sudo the terminal's state cannot be seen, so the prompt's words count too."""
-    if job.waiting == "password" or not job.screen:
-        return job.waiting != "input"
-    return bool(SECRET_PROMPT.search(job.screen.last_line))
-
-
 def _shown(job: Job, name: str, stream: Decoded, settings: Settings, notes: list[str]) -> Excerpt:
     excerpt, as_text = stream.excerpt, settings.result == "text"
     if not stream.size:
@@ -115,9 +120,9 @@ def _shown(job: Job, name: str, stream: Decoded, settings: Settings, notes: list
     if as_text and stream.is_binary:
         notes.append(f"{name} is {stream.size:,} bytes of binary data; pipe it to base64 or xxd")
         return Excerpt(checksum=stream.checksum)
-    if job.terminal:
-        head, is_screen = screen_of(job).show(excerpt.head)
-        tail, is_screen = screen_of(job).show(excerpt.tail) if excerpt.omitted else ("", is_screen)
+    if job.status.terminal:
+        head, is_screen = job.output.screen.show(excerpt.head)
+        tail, is_screen = job.output.screen.show(excerpt.tail) if excerpt.omitted else ("", is_screen)
         excerpt = excerpt._replace(head=head, tail=tail)
         notes.extend(["This is its whole screen"] if is_screen else [])
     elif as_text:
@@ -127,57 +132,62 @@ def _shown(job: Job, name: str, stream: Decoded, settings: Settings, notes: list
             f"Some bytes of {name} are not {stream.encoding} and show as \ufffd. Pipe it through"
             " iconv, or the user can set encoding"
         )
-    elif stream.encoding != job.encoding:
+    elif stream.encoding != job.output.encoding:
         notes.append(f"{name} starts with a byte order mark, so it is read as {stream.encoding}")
     if not settings.redact:
         return excerpt
-    before = job.last_shown.get(name, "")
-    job.last_shown[name] = (before + str(excerpt))[-LONGEST_SECRET:]
+    before = job.output.last_shown.get(name, "")
+    job.output.last_shown[name] = (before + str(excerpt))[-LONGEST_SECRET:]
     return excerpt._replace(
         head=redacted(excerpt.head, settings, before), tail=redacted(excerpt.tail, settings)
     )
 
 
 def _result(call: "Call", job: Job, stdout: Excerpt, stderr: Excerpt, notes: list[str]) -> Result:
+    status = job.status
     return Result(
         stdout,
         stderr,
-        job.exit_code,
+        status.exit_code,
         round((time.monotonic() - call.began) * 1000),
         _ending(call, job),
-        is_error=bool(job.problem) or job.killed_by == "timeout",
-        timed_out=job.killed_by == "timeout",
-        job=None if job.ended else job.id,
+        is_error=bool(status.problem) or status.killed_by == "timeout",
+        timed_out=status.killed_by == "timeout",
+        job=None if status.has_ended else job.id,
         notes=notes,
-        waiting=not job.ended and job.waiting in ("input", "password", "quiet"),
+        waiting=not status.has_ended and status.waiting in ("input", "password", "quiet"),
     )
 
 
 def _how(call: "Call", job: Job) -> str:
-    is_read_tool = call.tool_of_jobs == "read"
-    if call.tool_of_jobs and not is_read_tool:  # a narrow tool needs its other arguments again
+    if call.owner.tool not in (ANY_JOB, "read"):  # a narrow tool needs its other arguments again
         return f'repeat this call with job: "{job.id}"'
     host = f'host: "{call.settings.name}", ' if call.runner.in_fleet else ""
-    tool = call.settings.tool_name + ("_read" if is_read_tool else "")
+    tool = call.settings.tool_name + ("_read" if call.owner.tool == "read" else "")
     return f'call {tool} with {host}job: "{job.id}"'
 
 
 def _ending(call: "Call", job: Job) -> str:
-    if job.problem and not job.ended:
-        return f"{job.problem} To find out, {_how(call, job)}"
-    if job.problem:
-        return str(job.problem)
-    if job.killed_by:
-        return KILLED[job.killed_by]
-    if job.ended:
-        return f"exit {'unknown' if job.exit_code is None else job.exit_code}"
+    status = job.status
+    if status.problem:
+        advice = "" if status.has_ended else f" To find out, {_how(call, job)}"
+        return f"{status.problem}{advice}"
+    if status.killed_by:
+        return KILLED[status.killed_by]
+    if status.has_ended and not job.driver.can(Capability.EXIT_CODES):
+        return "the device reported an error" if status.exit_code else "done"
+    if status.has_ended:
+        return f"exit {'unknown' if status.exit_code is None else status.exit_code}"
+    state = WAITING.get(status.waiting or "", "still running")
+    if status.seconds_left is not None and not status.waiting:
+        state += f", timeout in {duration(status.seconds_left)}"
     if call.tool in ("job", "type"):  # the model knows by now how to go on
-        return f'{WAITING.get(job.waiting or "", "still running")}; job: "{job.id}"'
-    if job.waiting == "connection":
-        return f"{WAITING[job.waiting]}: {_how(call, job)} and wait to wait for one"
-    if job.waiting:
-        return f"{WAITING[job.waiting]}: {_how(call, job)} and stdin to type, or stop: true"
-    return f"still running: {_how(call, job)} to wait for it; add stop: true to kill it"
+        return f'{state}; job: "{job.id}"'
+    if status.waiting == "connection":
+        return f"{state}: {_how(call, job)} and wait to wait for one"
+    if status.waiting:
+        return f"{state}: {_how(call, job)} and stdin to type, or stop: true"
+    return f"{state}: {_how(call, job)} to wait for it; add stop: true to kill it"
 
 
 def _lines(stream: dict[str, Any], room: int, settings: Settings) -> tuple[str, str]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..errors import BadInput
-from ..jobs.model import Wait
+from ..jobs.request import Wait
 from ..person import Caller
 from ..settings import Settings
 
@@ -24,16 +24,24 @@ class Patience:
 
     wait: float | None = None
     until: str | None = None
+    timeout: float | None = None  # for a job that is already running
+
+    def deadline(self, settings: Settings, began: float, start: float) -> float:
+        """For a wait from `start`, in a call that came at `began` and must answer in time."""
+        if self.wait is None:
+            return began + settings.answer_within
+        return min(start + self.wait, began + settings.wait_limit)
 
     def as_wait(
         self, settings: Settings, began: float, background: bool = False, stop: bool = False
     ) -> Wait:
-        latest = began + settings.answer_within
+        now = time.monotonic()
         if stop:
-            return Wait(max(latest, time.monotonic() + STOPS_WITHIN), stop=True)
-        seconds = FIRST_MOMENT if background and not self.until else settings.answer_within
-        seconds = seconds if self.wait is None else self.wait
-        return Wait(min(time.monotonic() + seconds, latest), self.until, self.wait is not None)
+            return Wait(max(began + settings.answer_within, now + STOPS_WITHIN), stop=True)
+        deadline = self.deadline(settings, began, now)
+        if background and not self.until and self.wait is None:
+            deadline = min(deadline, now + FIRST_MOMENT)
+        return Wait(deadline, self.until, self.wait is not None, timeout=self.timeout)
 
 
 def check_pattern(name: str, pattern: str | None) -> None:

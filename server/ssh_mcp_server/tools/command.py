@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..errors import BadInput
+from ..jobs.driver import Capability
 from ..jobs.request import Request
 from ..person import Caller
 from ..results.output import Excerpt
@@ -24,9 +25,12 @@ USES = {
     'job: "list"': {"job"},
     "stop": {"job", "stop", "wait"},
     "find or line": {"job", "find", "line"},
-    "job": {"job", "stdin", "wait", "until"},
+    "job": {"job", "stdin", "wait", "until", "timeout"},
 }
-WITHOUT_A_SHELL = ("cwd", "background", "terminal", "until", "find", "line", "sudo")
+NEEDS = {
+    **{name: Capability(name) for name in ("cwd", "stdin", "background", "terminal", "until", "sudo")},
+    **dict.fromkeys(["find", "line"], Capability.SEARCH),
+}
 
 
 def tools(runner: Runner) -> list[Tool]:
@@ -39,7 +43,7 @@ def parameters(runner: Runner) -> dict[str, dict[str, Any]]:
     def argument(kind: str, description: str) -> dict[str, Any]:
         return {"type": kind, "description": description}
 
-    seconds = f"Seconds until killed (default {settings.timeout})"
+    seconds = f"Seconds until killed (default {settings.timeout}); with job: from now"
     found: dict[str, dict[str, Any]] = {
         "command": {"type": "string"},
         "cwd": {"type": "string"},
@@ -47,7 +51,7 @@ def parameters(runner: Runner) -> dict[str, dict[str, Any]]:
         "stdin": {"type": "string"},
         "background": argument("boolean", "Return a job id at once; no timeout"),
         "terminal": argument("boolean", "For interactive programs; returns when input is awaited"),
-        "wait": {**argument("number", "Most seconds to wait"), "minimum": 0},
+        "wait": {**argument("number", f"Most seconds to wait, also for a reboot; up to {settings.wait_limit}"), "minimum": 0},
         "until": argument("string", "Regex: return once new output matches"),
         "job": argument("string", 'In place of command: id to wait for, or "list"'),
         "stop": argument("boolean", "Kill the job"),
@@ -61,11 +65,7 @@ def parameters(runner: Runner) -> dict[str, dict[str, Any]]:
         del found["terminal"]
     if runner.offers_sudo:
         found["sudo"] = argument("boolean", "Run as root")
-    if runner.dialect == "cli":
-        del found["stdin"]
-    if runner.dialect in ("raw", "cli"):
-        return {name: schema for name, schema in found.items() if name not in WITHOUT_A_SHELL}
-    return found
+    return {k: schema for k, schema in found.items() if k not in NEEDS or runner.offers(NEEDS[k])}
 
 
 def describe(runner: Runner) -> str:
@@ -93,7 +93,7 @@ def describe_host(runner: Runner) -> str:
 def describe_limits(runner: Runner) -> str:
     settings = runner.settings
     lines = []
-    if not settings.offers_terminals and runner.dialect != "cli":
+    if not settings.offers_terminals and runner.offers(Capability.TERMINAL):
         lines.append("No terminal, so nothing interactive.")
     if settings.allow_lists or settings.deny or settings.ask or settings.redact:
         from ..guard import verdict  # most bundles do not need it before their first call
@@ -173,7 +173,8 @@ async def outcome_of(
 
 
 async def _carry_out(call: Call, use: str, given: Arguments, read_only: bool) -> Result | str:
-    patience = Patience(given.pop("wait", None), given.pop("until", None))
+    timeout = given.get("timeout") if use == "job" else None
+    patience = Patience(given.pop("wait", None), given.pop("until", None), timeout)
     if use == "command":
         return await call.run(request_of(call.runner, given, read_only), patience)
     if use == 'job: "list"':

@@ -12,7 +12,8 @@ from ..fleet.roster import Member
 from ..person import Caller
 from ..results.output import Excerpt
 from ..results.result import Result
-from ..runner import REMEMBERED_JOBS, Runner
+from ..jobs.engine import REMEMBERED_JOBS
+from ..runner import Patience, Runner
 from . import command
 from .base import Arguments, Reply
 from .single import tool_of
@@ -41,7 +42,7 @@ class FanOut:
         if use in ("find or line", 'job: "list"'):
             room = max(room, MIN_SEARCH_ROOM)
         if given.get("job", "list") == "list":
-            return await self.start(verb, members, partial(_on_host, verb, given, room), caller)
+            return await self.start(verb, members, partial(_on_host, verb, given, room), caller, given.get("wait"))
         broadcast = self._broadcasts.get(given["job"])
         if not broadcast or broadcast.verb != verb:
             raise BadInput(
@@ -51,9 +52,10 @@ class FanOut:
         names = [member.name for member in members if member.name in broadcast.members]
         return await self._follow(broadcast, names, given, room, caller)
 
-    async def start(self, verb: str, members: list[Member], work: Work, caller: Caller) -> Reply:
+    async def start(self, verb: str, members: list[Member], work: Work, caller: Caller, wait: float | None = None) -> Reply:
         broadcast = Broadcast(self._pool, verb, members)
-        names, seconds = list(broadcast.members), self._settings.answer_within + HAND_BACK
+        longest = min(wait or 0, self._settings.wait_limit)
+        names, seconds = list(broadcast.members), max(self._settings.answer_within, longest) + HAND_BACK
         results = await broadcast.run(dict.fromkeys(names, work), names, caller, seconds)
         return self._reply(broadcast, results)
 
@@ -83,8 +85,8 @@ class FanOut:
             for name in asked
             if name not in broadcast.calls
         }
-        longest = self._settings.answer_within
-        seconds = longest if "stop" in given else min(given.get("wait", longest), longest)
+        wait = None if "stop" in given else given.get("wait")
+        seconds = Patience(wait).deadline(self._settings, 0, 0)
         results = await broadcast.run(work, asked, caller, seconds + HAND_BACK)
         merged = {name: _joined(early.get(name), results.get(name)) for name in names}
         return self._reply(broadcast, merged | dict.fromkeys(removed, REMOVED))

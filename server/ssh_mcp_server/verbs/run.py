@@ -46,7 +46,7 @@ def main(bundle: Bundle, flags: Raw, args: Namespace) -> int:
     try:
         if not args.dry_run:
             return asyncio.run(_run(runner, request))
-        reason = runner.judge(request)
+        reason = runner.judge(request).reason
     except Problem as problem:
         print(f"{bundle.name}: {problem}", file=sys.stderr)
         return REFUSED if isinstance(problem, Refused) else FAILED

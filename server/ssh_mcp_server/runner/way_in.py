@@ -1,0 +1,44 @@
+"""Warns when a change has locked the owner out, while this session can still mend it."""
+
+import asyncio
+
+from ..jobs.host import Host
+from ..jobs.job import Job
+
+NEW_LOGIN_WITHIN = 8
+
+
+class WayIn:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._suspects: set[str] = set()  # jobs that may change whether we can log in again
+
+    def suspect(self, job: Job) -> None:
+        self._suspects.add(job.id)
+
+    async def check_after(self, job: Job) -> list[str]:
+        status = job.status
+        has_paused = status.has_ended or status.waiting in ("input", "quiet")
+        if job.id not in self._suspects or not has_paused or status.problem:
+            return []
+        self._suspects.remove(job.id)
+        return await self.check()
+
+    async def check(self) -> list[str]:
+        was_locked_out = self._host.may_be_last_way_in
+        problem = await self.why_no_new_login()
+        self._host.may_be_last_way_in = bool(problem)
+        if not problem:
+            return ["New logins work again"] if was_locked_out else []
+        return [
+            f"WARNING: a new login now fails. {problem} This session may be the last way in, so it"
+            " is kept open. Undo the change now, and tell the user"
+        ]
+
+    async def why_no_new_login(self) -> str | None:
+        try:
+            async with asyncio.timeout(NEW_LOGIN_WITHIN):
+                problem = await self._host.connection.try_new_login()
+        except TimeoutError:
+            return f"The host did not answer within {NEW_LOGIN_WITHIN} s."
+        return problem.cause if problem else None
