@@ -7,11 +7,21 @@ _PAGER = re.compile(
     r"|^more: <space>.*|^-- \[Q quit\|.*\]"
 )
 _ANY_KEY = re.compile(
-    r"(?i)(?:press|hit) (?:any key|<?(?:return|enter)>?) to (?:continue|get start)"
+    r"(?i)(?:press|hit) (?:any key|(?:the )?\W?(?:return|enter)\W?(?: key)?)"
+    r" (?:to (?:continue|get start|proceed)|for more)"
 )
-_PROMPT = re.compile(r"(?=.*[^\W\d])(?:.{1,120}[>#$]|.{0,120}[^\W\d] ?%|\[[^\s\]/]+(?:/\d+)*\])")
+_INVITES_TEXT = re.compile(
+    r"(?i)enter text message|input banner (?:text|content)|to end input"
+    r"|(?:end|quit) with (?:the character|a blank line)|start and the end character"
+)
+_QUOTED = re.compile(r"""['"](\S+?)['"]""")
+_ROLE = r"(?:HRP|RBM)_[A-Z]"  # of a firewall in a pair. It changes when the other takes over.
+_PROMPT = re.compile(
+    r"(?=.*[^\W\d])(?:.{1,120}[>#$]|.{0,120}[^\W\d] ?%"
+    rf"|(?:{_ROLE})?\[[^\s\]/]+(?:/[\d.:]+)*\])"
+)
 _QUESTION = re.compile(r"(?i)(?=.*\w).*(?:[?:\]]|\(y(?:es)?/no?\))")
-_NAME = re.compile(r"\W{0,3}(\w[\w.@-]{0,15})")
+_NAME = re.compile(rf"(?:{_ROLE})?\W{{0,3}}(\w[\w.@-]{{0,15}})")
 # A message starts with a date, a time or a facility, as in `*Mar  1 00:01` or `%LINK-3`.
 _LOGGED_AT_PROMPT = re.compile(
     r"(\S{1,120}?[>#\]]) ?[*.]?(?:\d{4}[/-]\d\d|\d\d:\d\d:|[A-Z][a-z]{2} +\d+ \d|%[A-Z]\w+-)"
@@ -20,8 +30,10 @@ _PASSWORD = re.compile(r"(?i)(?:password|secret) ?:$")
 _ERROR = re.compile(
     r"(?im)^ *(?:% ?(?:invalid|unknown|incomplete|ambiguous|unrecognized|error|bad |access denied"
     r"|command incomplete|can't|cannot|there is no matched|authorization|permission)"
-    r"|error: |syntax error|unknown command|invalid input|command authorization failed"
-    r"|bad command name|command fail\.)"
+    r"|%? ?(?:wrong|too many) parameters?|error: |failure: |syntax error|invalid syntax"
+    r"|(?:unknown|unrecognized|incomplete|ambiguous|invalid|incorrect) (?:command|input|usage)"
+    r"|command (?:authorization failed|fail\.|parse error|rejected|not found)|bad command name"
+    r"|expected end of command|no such item|input does not match|\^$)"
 )
 
 
@@ -42,12 +54,24 @@ def wants_any_key(text: str) -> bool:
     return bool(_ANY_KEY.search(text))
 
 
+def invites_text(line: str) -> bool:
+    return bool(_INVITES_TEXT.search(line))
+
+
+def may_end_text(invitation: str, line: str) -> bool:
+    """The invitation names what ends the text, as in `End with the character '^'`."""
+    if not line.strip():
+        return "blank line" in invitation
+    endings = _QUOTED.findall(invitation)
+    return any(end in line for end in endings) if endings else not line[-1].isalnum()
+
+
 def is_prompt(line: str) -> bool:
     return bool(_PROMPT.fullmatch(line)) and line.lower() != "[confirm]"
 
 
 def is_question(line: str) -> bool:
-    return bool(_QUESTION.fullmatch(line))
+    return bool(_QUESTION.fullmatch(line)) or wants_any_key(line)
 
 
 def asks_for_password(line: str) -> bool:

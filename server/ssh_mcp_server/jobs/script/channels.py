@@ -9,10 +9,13 @@ from typing import TYPE_CHECKING
 
 from ...errors import ChannelRefused, LinkLost
 from ...person import Caller
+from ...threads import Tasks
 from .. import shell_text
 from ..host import Host
 from ..marks import Mark, MarkReader
 from ..opening import OnData, OnEnd, Opener, is_dropbear
+from ..watched_channel import WatchedChannel
+from .texts import Texts
 
 if TYPE_CHECKING:
     from ...ssh.channel import Channel
@@ -25,29 +28,17 @@ EXITS_WITHIN = 1.5
 OnPiece = Callable[[int, bytes | Mark], None]
 
 
-class Script:
+class Script(WatchedChannel):
     """One run of a script of ours. It does not exit until it is dismissed."""
 
-    channel: "Channel"
-    session: "Session"
-
-    def __init__(self, on_piece: OnPiece) -> None:
+    def __init__(self, on_piece: OnPiece, on_end: OnEnd = lambda: None) -> None:
+        super().__init__(self.read, on_end)
         self.tag = secrets.token_hex(6)
         self.said: dict[str, str] = {}
-        self.closed = False
-        self.changed = asyncio.Event()
         self._on_piece = on_piece
         self._readers = {1: MarkReader(self.tag), 2: MarkReader(self.tag)}
         self._greeted_on: set[int] = set()
         self._noise = b""
-
-    async def until(self, is_done: Callable[[], object], deadline: float) -> None:
-        """Also returns when the channel has closed."""
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(min(deadline - time.monotonic(), 10**8)):
-                while not (is_done() or self.closed):
-                    self.changed.clear()
-                    await self.changed.wait()
 
     async def hear(self, *words: str) -> None:
         """Waits a while for one of these marks. Raises only if the script never started."""
@@ -58,9 +49,9 @@ class Script:
                 raise shell_text.why_no_shell(self._noise)
 
     def order(self, word: str) -> None:
-        self.channel.send_nowait(f"{word}\n".encode())
+        self.type(f"{word}\n".encode())
 
-    def receive(self, stream: int, data: bytes) -> None:
+    def read(self, stream: int, data: bytes) -> None:
         for piece in self._readers[stream].feed(data):
             if isinstance(piece, Mark):
                 self.said[piece.word] = piece.detail
@@ -69,11 +60,6 @@ class Script:
                 self._noise = (self._noise + piece)[-4096:]
                 continue
             self._on_piece(stream, piece)
-        self.changed.set()
-
-    def end(self) -> None:
-        self.closed = True
-        self.changed.set()
 
 
 class Channels(Opener):
@@ -81,10 +67,12 @@ class Channels(Opener):
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
+        self.texts = Texts(host.settings)
+        self.chores = Tasks()
+        self.is_crowded = False  # then whoever can do without its channel gives it up
         self._queue = asyncio.Lock()
         self._turn = asyncio.Lock()
         self._scripts: set[Script] = set()
-        self.is_crowded = False  # then whoever can do without its channel gives it up
 
     async def open(
         self,
@@ -110,7 +98,7 @@ class Channels(Opener):
                         return await attempt()
                     self.is_crowded = True
                     for holder in self._scripts:
-                        holder.changed.set()
+                        holder.changes.announce()
                     await asyncio.sleep(pause)
                     pause = min(pause * 2, 0.2)
             finally:
@@ -120,22 +108,36 @@ class Channels(Opener):
 
     async def start(self, script: Script, text: bytes, caller: Caller) -> None:
         """If this raises, nothing was sent."""
-        script.session, script.channel = await self.open(
-            shell_text.EXEC_REQUEST, script.receive, script.end, caller
-        )
+        await script.open(self, shell_text.EXEC_REQUEST, caller)
         self._scripts.add(script)
-        script.channel.send_nowait(text)
+        script.type(text)
 
-    async def dismiss(self, script: Script) -> None:
-        if script not in self._scripts:
-            return
-        self._scripts.remove(script)
-        async with self._turn_on(script.session):
-            script.channel.send_eof()
-            if is_dropbear(script.session):
-                await script.until(lambda: False, time.monotonic() + EXITS_WITHIN)
-            script.channel.close()
-            script.end()
+    async def ask(
+        self, job: str, steps: str, caller: Caller, on_piece: OnPiece = lambda *_: None
+    ) -> dict[str, str]:
+        """Runs steps that take no time, and returns the last of each of their marks."""
+        script = Script(on_piece)
+        await self.start(script, self.texts.program(script.tag, job, f"{steps}\nleave"), caller)
+        try:
+            await script.hear("over")
+        finally:
+            self.dismiss(script)
+        if "over" not in script.said:
+            raise LinkLost("The connection was lost.", "Try again.")
+        return script.said
+
+    def dismiss(self, script: Script) -> None:
+        async def in_its_turn() -> None:
+            async with self._turn_on(script.session):
+                script.channel.send_eof()
+                if is_dropbear(script.session):
+                    await script.until(lambda: False, time.monotonic() + EXITS_WITHIN)
+                script.close()
+
+        if script in self._scripts:
+            self._scripts.remove(script)
+            self.texts.learn_from(script.said)
+            self.chores.start(in_its_turn())
 
     def _turn_on(self, session: "Session") -> contextlib.AbstractAsyncContextManager[None]:
         """When a child exits, Dropbear (2022.83) closes every channel that has not started yet,

@@ -2,6 +2,7 @@
 #
 # A job is the folder ~/.ssh-mcp/NAME/ID (format 1):
 #   about          the id of the process that watches it, that process's birth, and a title
+#   details        a line of JSON with its owner, folder and times; earlier releases wrote none
 #   notes          what has happened, a line each, such as `end STATUS [WHY]`
 #   STREAM.OFFSET  a piece of stream 1 or 2, which starts at that offset
 #   stop           made to ask for its end
@@ -40,11 +41,29 @@ birth() {
     fi
 }
 
+# Nothing is read, written or removed in a folder that another account could have put there.
+# Every sh knows -O, though POSIX lacks it.
+# shellcheck disable=SC3067
+is_ours() { [ -d "$1" ] && [ -O "$1" ] && [ ! -L "$1" ]; }
+
+enter_job() { is_ours "$jobs" && is_ours "$jobs/$1" && cd "$jobs/$1" || return; }
+
 send_state() {
-    { read -r watcher && IFS= read -r born && IFS= read -r title; } <about &&
-        [ "$born" ] && [ "$born" = "$(birth "$watcher")" ] && mark running
+    if { read -r watcher && IFS= read -r born && IFS= read -r title; } <about; then
+        mark title "$title"
+        if [ "$born" ] && [ "$born" = "$(birth "$watcher")" ]; then
+            mark running
+        elif [ -e /proc/self/stat ]; then
+            case $born in "$boot "*) mark cause killed ;; ?*) mark cause restart ;; esac
+        fi
+    fi
+    read -r line <details && mark details "$line"
     while read -r line; do [ -z "$line" ] || mark "$line"; done <notes
 }
+
+describe() (enter_job "$id" && send_state)
+
+ask_to_stop() (enter_job "$id" && true >stop)
 
 # STREAM FROM TO, out of the files in $sizes.
 send_range() {
@@ -65,11 +84,16 @@ send_range() {
     done
 }
 
-# STREAM FROM HEAD TAIL: what is new, less its middle if there is much.
+# STREAM FROM HEAD TAIL: what is new, less its middle if there is much. Where the `whole` output is
+# wanted, the job waits for us to remove the pieces that the client has got.
 send_new() {
     total=0
     for word in $sizes; do
-        case $word in "$1".*) end=$((${word#*.} + bytes)) total=$((end > total ? end : total)) ;; esac
+        case $word in "$1".*)
+            end=$((${word#*.} + bytes)) total=$((end > total ? end : total))
+            [ "$whole" ] && [ $end -lt "$2" ] && rm -f "$word"
+            ;;
+        esac
         bytes=$word
     done
     cut=$(($2 + $3))
@@ -79,7 +103,7 @@ send_new() {
 
 # FROM HEAD for each stream, then TAIL. The state comes first, so an end means that all is there.
 report() (
-    if cd "$folder"; then
+    if enter_job "$id"; then
         send_state
         sizes=$(wc -c [12].*)
         send_new 1 "$1" "$2" "$5"
@@ -90,26 +114,33 @@ report() (
     mark reported
 )
 
+# Only the kinds of file that we make, in a folder with a name that we give.
+remove_job() (
+    case $1 in *[!0-9a-f]*) return ;; ????????????) enter_job "$1" || return ;; *) return ;; esac
+    pieces=
+    for file in [12].*; do case ${file#?.} in *[!0-9]*) ;; ?*) pieces="$pieces $file" ;; esac; done
+    # shellcheck disable=SC2086
+    rm -f about details notes stop $pieces && cd .. && rmdir "$1"
+)
+
 # A running job touches its folder every hour.
-remove_old_jobs() { find "$jobs" -mindepth 1 -maxdepth 1 -mtime +6 -exec rm -rf {} +; }
+remove_old_jobs() {
+    find "$jobs" -mindepth 1 -maxdepth 1 -mtime +6 | while read -r old; do remove_job "${old##*/}"; done
+}
 
 list_jobs() {
-    cd "$jobs" || return
     remove_old_jobs
     # shellcheck disable=SC2045
-    for job in $(ls -t); do
-        { [ -e "$jobs/$job/about" ] && cd "$jobs/$job"; } || continue
-        mark job "$job"
-        title=
-        send_state
-        mark title "$title"
+    for job in $(ls -t "$jobs"); do
+        enter_job "$job" && [ -e about ] && mark job "$job" && send_state
     done
 }
 
 # A command starts only if it makes its folder, so whoever makes it first settles the matter.
 # After a restart the folder may have been lost, and then nothing is proved.
 call_off() {
-    [ "$boot" = "$1" ] && mkdir -m 700 "$folder" && mark unstarted
+    [ "$boot" = "$1" ] && is_ours "$jobs" && mkdir -m 700 "$folder" && mark unstarted &&
+        echo unstarted >"$folder/notes"
 }
 
 exec 5>&2 2>/dev/null

@@ -3,14 +3,17 @@
 #
 #   the client's orders, the clock, the command's start and end | watch
 #
-# Given: script, variables, title, limit, size (of stdin), password, direct, least_free, most,
-# anywhere, sweep.
+# Given: script, variables, title, details, limit, size (of stdin), password, direct, least_free,
+# whole, most, sweep.
 # Descriptors: 3, 4 and 5 are the channel, 6 and 7 the command's streams, 8 the way to `watch`.
 # shellcheck shell=sh disable=SC2034,SC2154
 
 # A shell that cannot fork exits, unless it is under `command eval`. It cannot sleep then either.
+# This gives up after about a minute.
 patiently() {
+    tries=0
     until command eval "$*; :"; do
+        [ $((tries += 1)) -lt 300 ] || return 1
         spins=0
         while [ $((spins += 1)) -lt 100000 ]; do :; done
     done
@@ -31,13 +34,20 @@ read_input() {
 
 # The files take at most a tenth of the free space.
 make_folder() {
-    command -v dd >/dev/null || refuse no-room
+    command -v dd >/dev/null && [ -d "$HOME" ] || return
     [ -d "$jobs" ] || (umask 077 && mkdir -p "$jobs")
+    is_ours "$jobs" || return
     [ -z "$sweep" ] || remove_old_jobs
     free=$(df -Pk "$jobs" | awk '{ for (n = 2; n <= NF; n++) if ($n ~ /%$/) kb = $(n - 1) } END { print kb }')
-    [ "${free:=999999}" -ge "$least_free" ] || refuse no-room
-    { mkdir -m 700 "$folder" && echo >"$folder/notes"; } || refuse no-room
+    [ "${free:=999999}" -ge "$least_free" ] || return
     piece=$((free < 262144 ? free * 8 : 2097152))
+    mkdir -m 700 "$folder" && echo >"$folder/notes" && printf '%s\n' "$details" >"$folder/details"
+}
+
+# Only on the client's word, since the folder is what lets it prove that a command has not run.
+do_without_files() {
+    mark no-room
+    read -r direct && [ "$direct" = direct ] || exit
 }
 
 # Only dd stops after so many bytes with none held back or lost. Each run of it gets a new file,
@@ -47,22 +57,33 @@ fill_piece() {
     failed=$?
 }
 
-measure_piece() { stored=$(($(wc -c <"$stream.$at"))); }
+measure_piece() { stored=$(wc -c <"$stream.$at"); }
+
+# The client removes each piece that it has got. It has ten minutes to come back after a cut.
+await_reader() {
+    naps=0
+    while [ "$whole" ] && [ -e "$1" ]; do
+        if [ $((naps += 1)) -lt 50 ]; then patiently nap 0.02; else patiently nap 1; fi
+        [ $naps -lt 650 ] || whole=
+    done
+}
 
 # Stores the start and the end of a stream.
 store() {
-    stream=$folder/$1 at=0 start=0
+    stream=$folder/$1 at=0 start=0 failures=0
     set --
-    while true >"$stream.$at"; do
-        patiently fill_piece
+    while [ $failures -lt 1000 ] && true >"$stream.$at" && patiently fill_piece; do
         patiently measure_piece
+        stored=$((${stored:-0}))
         [ "$failed" != 1 ] || echo full >&8
         [ "$failed$stored" != 00 ] || return
-        [ "$stored" != 0 ] || continue
+        [ "$stored" != 0 ] || { failures=$((failures + 1)) && continue; }
+        failures=0
         # A file also takes a block of its own. The arguments are the files that may go.
         if [ "$start" -lt "$piece" ]; then start=$((start + stored + 4096)); else set -- "$@" "$at"; fi
         at=$((at + stored))
         while [ $# -gt 1 ] && [ $((at - $2 + $# * 4096)) -gt "$piece" ]; do
+            await_reader "$stream.$1"
             patiently rm -f "\$stream.$1"
             shift
         done
@@ -100,10 +121,11 @@ run_command() {
 
 tick() {
     trap 'kill -9 $!; wait; exit' USR1
-    while :; do
-        patiently 'sleep 1 & :'
-        wait $! && { echo tick || exit; }
+    failures=0
+    while [ $failures -lt 100 ] && patiently 'sleep 1 & :'; do
+        if wait $!; then failures=0 && echo tick || exit; else failures=$((failures + 1)); fi
     done
+    echo starved
 }
 
 send_events() {
@@ -156,13 +178,14 @@ watch() {
         full) [ "$full" ] || note full; full=1 ;;
         closed) closed=1; note closed; send_result ;;
         stop) wanted=stop ;;
-        forget) rm -rf "$folder" ;;
+        starved) note starved; wanted=stop ;; # without a clock it would outlive its timeout
+        forget) remove_job "$id" ;;
         # The host frees the channel only when its own child has gone.
         bye) gone=1; exec >/dev/null; [ "$closed" ] || kill -9 $$ ;;
         esac
         if [ "$wanted" ] && [ "$pid$status" ]; then
             why=$wanted wanted=
-            patiently kill_tree
+            patiently kill_tree || kill -9 "-$group" "$group"
             note halted "$left"
         fi
     done
@@ -170,9 +193,8 @@ watch() {
 
 exec 3<&0 4>&1
 [ -z "$size" ] || read_input
-cd "$HOME" || [ "$anywhere" ] || refuse no-home
 use_login_path
-[ "$direct" ] || make_folder
+[ "$direct" ] || make_folder || do_without_files
 trap '' HUP PIPE TERM
 mark started
 exec </dev/null

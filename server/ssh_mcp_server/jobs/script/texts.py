@@ -1,5 +1,6 @@
 """Puts together the shell text that goes to the host. Users' text is only ever quoted."""
 
+import json
 import math
 import re
 from dataclasses import replace
@@ -9,18 +10,22 @@ from ...errors import BadInput
 from ...remote.variables import ON_A_TERMINAL
 from ...settings import Settings, wrapper
 from .. import shell_text, wrapping
-from ..model import Job, Request
+from ..in_process import check_encodable
 from ..opening import DROPBEAR_LIMIT
+from ..request import Request
+from ..work import Work
 
 # With less free space than this, in KiB, a command keeps its channel and a job is refused.
 ROOM_FOR_COMMAND, ROOM_FOR_JOB = 16_384, 256
+EVERYTHING = 1 << 28  # bytes; more than a job's files ever hold
 # What sh, csh or fish would act on inside quotes, and all that is not printable ASCII.
 _UNSAFE_BYTE = re.compile(rb"""["$`'%!\\]|[^ -~]""")
 
 
 class Texts:
     def __init__(self, settings: Settings) -> None:
-        self.login = ""  # what login.sh last said
+        self.boot = ""  # tells the host's present boot from any other
+        self._login = ""  # what login.sh last said
         self._settings = settings
         self._wrapper = wrapper.parse(settings.wrapper)
         self._shell = self._wrapper.shell or settings.shell
@@ -31,27 +36,35 @@ class Texts:
         given = shell_text.assign(tag=tag, name=self._settings.name, id=job_id)
         return shell_text.as_input(given + _load("read.sh") + steps, self._shell_encoding)
 
+    def learn_from(self, said: dict[str, str]) -> None:
+        self.boot, self._login = said.get("hello", self.boot), said.get("login", self._login)
+
+    def check(self, request: Request) -> None:
+        check_encodable("".join([request.command, *request.folders]), self._encoding)
+        if request.stdin_is_text and self._settings.encoding:
+            check_encodable(request.stdin.decode(), self._encoding)
+
     def for_command(
-        self, request: Request, job: Job, tag: str, *, is_direct: bool, sweep: bool
+        self, request: Request, job: Work, tag: str, is_direct: bool
     ) -> tuple[bytes, bytes]:
         """The program, and the stdin that follows it."""
-        self._check_text(request)
         if request.stdin_is_text and self._settings.encoding:
             request = replace(request, stdin=request.stdin.decode().encode(self._encoding))
         script = wrapping.script_for(request, self._wrapper, self._shell, job.id)
         stdin = _as_printf_format(script.stdin)
         given = shell_text.assign(
-            script=script.text,
+            script=_go_home(request, job.id) + script.text,
             variables=_as_words(wrapping.variables_for(request) | script.variables),
-            title=request.title(self._settings),
+            title=job.details["title"],
+            details=json.dumps(job.details),
             limit=request.timeout and math.ceil(request.timeout),
             size=len(stdin),
             password=request.sudo and request.password,
             direct=is_direct,
             least_free=ROOM_FOR_JOB if request.background else ROOM_FOR_COMMAND,
-            most=job.captures[1].limit,
-            anywhere=_needs_no_home(request),
-            sweep=sweep,
+            whole=bool(request.sink),
+            most=min(job.streams[1].keep, EVERYTHING),
+            sweep=not self.boot,
         )
         steps = given + self._login_script() + _load("kill.sh") + _load("run.sh")
         return self.program(tag, job.id, steps), stdin
@@ -64,15 +77,10 @@ class Texts:
 
     def for_terminal(self, request: Request, job_id: str, path: str) -> str:
         """A line for the login shell, since a terminal's stdin would echo a script and cut it."""
-        if request.sudo:
-            cause = "On a host without Python, sudo: true does not work in a terminal."
-            raise BadInput(cause, "Leave out one of the two.")
-        self._check_text(request)
         script = wrapping.script_for(request, self._wrapper, self._shell, job_id)
         variables = wrapping.variables_for(request) | ON_A_TERMINAL | script.variables
         variables |= {"PATH": path, "SSH_MCP_JOB": job_id}
-        no_home = ":" if _needs_no_home(request) else f'exec printf "\\036{job_id} no-home\\n"'
-        text = f"cd 2>/dev/null || {no_home}\nexport {_as_words(variables)}\n{script.text}"
+        text = f"{_go_home(request, job_id)}export {_as_words(variables)}\n{script.text}"
         encoded = text.encode(self._shell_encoding, "surrogateescape")
         escaped = _UNSAFE_BYTE.sub(lambda byte: b"\\%03o" % byte[0][0], encoded).decode()
         line = f"""exec sh -c 'eval "$(printf "{escaped}")"'"""
@@ -82,25 +90,21 @@ class Texts:
         return line
 
     def _login_script(self) -> str:
-        sums, _, path = self.login.partition("|")
+        sums, _, path = self._login.partition("|")
         return shell_text.assign(known_sums=sums, known_path=path) + _load("login.sh")
-
-    def _check_text(self, request: Request) -> None:
-        try:
-            "".join([request.command, *request.folders]).encode(self._encoding)
-            if request.stdin_is_text and self._settings.encoding:
-                request.stdin.decode().encode(self._encoding)
-        except UnicodeError:
-            cause = f"Nothing ran. The text has characters that {self._encoding} lacks."
-            raise BadInput(cause, "Leave them out, or change the encoding setting.") from None
 
 
 def _load(name: str) -> str:
     return shell_text.load(name, __package__)
 
 
-def _needs_no_home(request: Request) -> bool:
-    return "".join(request.folders).startswith("/")
+def _go_home(request: Request, job_id: str) -> str:
+    """Without a home it runs in /, as under ssh, unless its cwd was to be found from there."""
+    if request.folders and request.folders[0].startswith("/"):
+        return ""
+    say = f'printf "\\036{job_id} %s\\n"'
+    without = f"{say} no-cwd; exit 1" if request.folders else f"cd /; {say} no-home"
+    return f"cd 2>/dev/null || {{ {without}; }}\n"
 
 
 def _as_words(variables: dict[str, str]) -> str:

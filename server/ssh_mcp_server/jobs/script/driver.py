@@ -1,0 +1,84 @@
+"""The driver for POSIX hosts without Python: each command gets a channel and a shell script."""
+
+import re
+
+from ...person import Caller
+from ...records import keychain
+from ...remote.protocol import Failure, Message
+from ..driver import Capability, OnOutput
+from ..host import Host
+from ..in_process import InProcess
+from ..marks import Mark
+from ..request import Request
+from ..terminals import ON_A_TERMINAL
+from ..work import Work
+from .channels import Channels
+from .command import Command, ShellTerminal
+from .stored import StoredJob, status_in
+
+LISTED = 100  # finished jobs
+JOB_ID = re.compile("[0-9a-f]{12}")
+
+
+class Scripted(InProcess):
+    summary = "posix, through a shell script, since the host has no Python"
+    capabilities = (ON_A_TERMINAL | {Capability.SUDO}) - InProcess.capabilities - {Capability.UNTIL}
+    why_limited = "this host has no Python"
+
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self._channels = Channels(host)
+        self._has_sudo_password = keychain.has(self.settings, "sudo_password")
+
+    def can(self, capability: Capability, *, on_terminal: bool = False) -> bool:
+        return capability in (ON_A_TERMINAL if on_terminal else self.capabilities)
+
+    async def work_for(self, request: Request, caller: Caller) -> Work:
+        texts = self._channels.texts
+        texts.check(request)
+        if not request.terminal:
+            await self.host.session(caller)
+            return Command(self._channels, request)
+        terminal = ShellTerminal(self._channels, request, self.encoding)
+        said = await self._channels.ask(terminal.id, texts.for_login_path(), caller)
+        terminal.command_line = texts.for_terminal(request, terminal.id, said["path"])
+        return terminal
+
+    async def ask_about_stranger(
+        self, request: Message, caller: Caller, on_output: OnOutput | None
+    ) -> Message:
+        job = request["job"]
+        notes = await self._channels.ask(job, "describe", caller) if JOB_ID.fullmatch(job) else {}
+        if "title" not in notes:
+            raise Failure("no-job")
+        if request.get("only_the_end"):
+            return status_in(notes)
+        stored = StoredJob(self._channels)
+        stored.id = job
+        stored.keep_as_asked(request)
+        self.hold(stored)
+        return await self.ask(request, caller, on_output=on_output)
+
+    async def rows(self, caller: Caller) -> list[Message]:
+        listed: list[dict[str, str]] = []
+
+        def take(stream: int, piece: bytes | Mark) -> None:
+            if isinstance(piece, Mark) and piece.word == "job":
+                listed.append({})
+            if isinstance(piece, Mark) and listed:
+                listed[-1][piece.word] = piece.detail
+
+        await self._channels.ask("", "list_jobs", caller, take)
+        return await super().rows(caller) + [
+            {"job": notes["job"], **status_in(notes)}
+            for number, notes in enumerate(listed)
+            if number < LISTED or "running" in notes
+        ]
+
+    def explain(self, output: str) -> list[str]:
+        if not (self._has_sudo_password and re.search(r"(?m)^sudo.*(is required|tty)", output)):
+            return []
+        return ["Without Python here, plain sudo gets no password: use sudo: true, and no terminal"]
+
+    async def settle(self) -> None:
+        await self._channels.chores.wait(5)
