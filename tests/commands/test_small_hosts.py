@@ -24,7 +24,7 @@ from support.hosts import Dropbear, sh, wait_until
 pytestmark = pytest.mark.anyio
 
 # All that our scripts may count on: programs that macOS, FreeBSD and OpenWrt have.
-PORTABLE = "awk cat cksum dd df env find grep head ls mkdir ps rm sed sleep tail touch tr wc"
+PORTABLE = "awk cat cksum dd df env find grep head ls mkdir ps rm rmdir sed sleep tail touch tr wc"
 STORED = Path(__file__).parent / "stored_jobs"
 
 
@@ -186,8 +186,65 @@ async def test_terminals_on_the_ssh_channel(build, account, small_dropbear, new_
 
 async def test_a_missing_home(build, small, new_sshd):
     async with build(*login_flags(small, new_sshd("SetEnv HOME=/nope"))).serve() as box:
-        assert "home folder is missing" in await box.error("pwd")
+        in_root = "/\n[The account has no home folder, so the command ran in /]\n[exit 0]"
+        assert await box.text("pwd") == await box.text("pwd", terminal=True) == in_root
         assert await box.text("pwd", cwd="/etc") == "/etc\n[exit 0]"
+        assert "Cannot enter the folder etc" in await box.error("pwd", cwd="etc")
+
+
+async def test_a_line_that_a_terminal_would_cut_is_not_typed(bundle_for, small):
+    async with bundle_for().serve() as box:
+        assert "would cut" in await box.error("cat >g", terminal=True, stdin="x" * 6000 + "\n")
+        job = job_id(await box.text("cat >f", terminal=True, wait=0))
+        assert "would cut" in await box.error(job=job, stdin="x" * 6000 + "\n")
+        await box.text(job=job, stdin="x" * 3000, wait=0)
+        assert "would cut" in await box.error(job=job, stdin="x" * 3000 + "\n")
+        ended = await box.text(job=job, stdin="x" * 1095 + "\n\x04", until="never")
+        assert ended.endswith("[exit 0]")
+    assert (small.home / "f").read_text() == "x" * 4095 + "\n" and not (small.home / "g").exists()
+
+
+async def test_a_command_that_removes_its_own_files(bundle_for, small):
+    async with bundle_for().serve() as box:
+        text = await box.text("echo a; rm -r ~/.ssh-mcp; echo b; exit 5")
+        assert "files were removed" in text and text.endswith("[exit 5]")
+        assert await box.text("echo c") == "c\n[exit 0]"
+    await asyncio.to_thread(wait_until, lambda: not small.processes("_l"))
+
+
+async def test_only_our_own_kinds_of_file_are_removed(bundle_for, small):
+    ours = [f"0123456789ab/{name}" for name in ("about", "notes", "1.0", "2.70")]
+    theirs = ["report", "photos/notes", "ba9876543210/1.jpg"]
+    paths = [small.write(f".ssh-mcp/box/{name}", "") for name in ours + theirs]
+    jobs, linked = small.home / ".ssh-mcp/box", small.write("linked/notes", "")
+    (jobs / "aaaaaaaaaaaa").symlink_to(linked.parent)
+    sh("touch", "-h", "-d", "9 days ago", *jobs.iterdir())
+    async with bundle_for().serve() as box:
+        await box.text("true")
+        assert [path.exists() for path in paths] == [False] * 4 + [True] * 3 and linked.exists()
+
+        old = small.write(f".ssh-mcp/box/{ours[0]}", "")
+        sh("touch", "-d", "9 days ago", old.parent)
+        os.chown(jobs, 0, 0)
+        jobs.chmod(0o777)
+        assert await box.text(job="list") == "No jobs." and old.exists()
+        assert await box.text("echo a") == "a\n[exit 0]"
+        assert "needs room" in await box.error("true", background=True)
+
+
+async def test_the_run_verb_survives_a_cut_with_all_of_its_output(build, small, sshd, new_relay):
+    """It prints far more than its files hold, so it has to wait for the reader."""
+    relay = new_relay(sshd)
+    command = "echo ran >>log; seq 1000; until [ -e go ]; do sleep 0.1; done; seq 2000000; exit 3"
+    bundle = build(*login_flags(small, relay))
+    running = asyncio.create_task(asyncio.to_thread(bundle.verb, "run", command))
+    await asyncio.to_thread(wait_until, (small.home / "log").exists)
+    relay.cut()
+    small.write("go", "")
+    done = await running
+    expected = sh("seq", "1000") + sh("seq", "2000000")
+    assert (done.returncode, done.stdout == expected) == (3, True), done.stderr
+    assert (small.home / "log").read_text() == "ran\n" and not folders(small)
 
 
 async def test_sudo(bundle_for, small):
@@ -353,5 +410,5 @@ def test_output_is_kept_and_noise_dropped_whichever_stream_arrives_first(order):
     kept = []
     script = Script(lambda stream, piece: isinstance(piece, bytes) and kept.append((stream, piece)))
     for stream in order:
-        script.receive(stream, f"Welcome\n\x1e{script.tag} hello\noutput".encode())
+        script.read(stream, f"Welcome\n\x1e{script.tag} hello\noutput".encode())
     assert kept == [(stream, b"output") for stream in order]

@@ -28,7 +28,7 @@ def log(line):
         print(line, file=file)
 
 
-def read_line(prompt, hidden=False):
+def read_line(prompt, hidden=False, has_help=True):
     say(prompt)
     line = ""
     while (pressed := key()) != "\r":
@@ -38,7 +38,7 @@ def read_line(prompt, hidden=False):
         if pressed == "\x15":
             say("\b \b" * len(line))
             line = ""
-        elif pressed == "?" and not hidden:
+        elif pressed == "?" and has_help and not hidden:
             say(f"?\n  <cr>  Do it\n\n{prompt}{line}")
         else:
             line += pressed
@@ -89,6 +89,17 @@ def switch(name):
             name, mode = line.split()[1], ">"
         elif line == "show run":
             page(f"line {number} #" for number in range(70))
+        elif line == "banner login ^":
+            say("Enter TEXT message.  End with the character '^'.\n")
+            while "^" not in (text := read_line("", has_help=False)):
+                log(f"text {text}")
+        elif line in ("show inventory", "show inventory below"):
+            read_line("fans\nPress Enter to continue..." + "\n" * line.endswith("below"))
+            say("disks\n")
+        elif line == "wlan":
+            say("\nIncorrect usage.  Use the '?' or <TAB> key to list commands.\n\n")
+        elif line == "system-view":
+            prompt = "HRP_A[fw1]"
         elif line == "show slow":
             say("Building configuration...")
             time.sleep(1.5)

@@ -105,6 +105,28 @@ async def test_banner_pager_enable_and_questions(build, account, switch):
     ]
 
 
+async def test_text_pauses_and_a_bare_enter(build, account, switch):
+    async with build(*login_flags(account, switch()), "--shell", "cli").serve() as box:
+        at_prompt = "[prompt: sw1>]\n[exit 0]"
+        assert await box.text("\n") == at_prompt
+        whole = await box.text("banner login ^\n#### Keep out #\n\nsw1#\nSure?\n^\nshow a")
+        assert whole.endswith(f"'^'.\na\n{at_prompt}")
+        assert "waits for an answer" in await box.text("banner login ^\nfirst")
+        assert await box.text("second\n^") == at_prompt
+
+        for command in ("show inventory", "show inventory below"):
+            assert "command: Press Enter to continue..." in await box.text(command)
+            assert "was not typed" in await box.text("show swallowed")
+            assert await box.text("\n") == f"disks\n{at_prompt}"
+        assert "stopped at line 1" in await box.text("wlan\nreload")
+        assert await box.text("system-view") == "[prompt: HRP_A[fw1]]\n[exit 0]"
+    assert logged(account) == [
+        *("banner login ^", "text #### Keep out #", "text ", "text sw1#", "text Sure?", "show a"),
+        *("banner login ^", "text first", "text second"),
+        *("show inventory", "show inventory below", "wlan", "system-view"),
+    ]
+
+
 async def test_a_question_mark_a_log_line_and_stdin(build, account, switch):
     async with build(*login_flags(account, switch()), "--shell", "cli").serve() as box:
         assert "drops a ?" in await box.error("show a\ndescription uplink?x")
@@ -158,6 +180,7 @@ def test_prompts_of_other_makes():
         ("<HUAWEI>", "[HUAWEI-GigabitEthernet0/0/1]"),
         ("[admin@MikroTik] >", "[admin@MikroTik] /ip address>"),
         ("RP/0/RSP0/CPU0:r1#", "RP/0/RSP0/CPU0:r1(config)#"),
+        ("HRP_M<fw1>", "HRP_S[fw1-GigabitEthernet1/0/1.10]"),
         ("FG100 #", "FG100 (interface) #"),
         ("(Cisco Controller) >", "(Cisco Controller) config>"),
     ]:

@@ -11,7 +11,6 @@ from ...remote.protocol import MAX_BODY, Failure, Message
 from .. import shell_text, wrapping
 from ..driver import with_problem
 from ..marks import Mark, MarkReader
-from ..messages import problem_of
 from ..request import Request
 from ..terminals import Terminal
 from ..work import Work
@@ -219,7 +218,10 @@ class ShellTerminal(Terminal):
         self._channels, self._way = channels, Way(channels, request)
         self._marks = MarkReader(self.id)
         self._half_typed = b""
+
+    async def start(self, run: Message, caller: Caller) -> None:
         self._check_lines(self._typed_ahead)
+        await super().start(run, caller)
 
     def print(self, stream: int, data: bytes) -> None:
         for piece in self._marks.feed(data):
@@ -250,5 +252,5 @@ class ShellTerminal(Terminal):
         typed = self._half_typed + keys.encode(self._encoding, "replace")
         lines = re.split(b"[\r\n\x03\x04\x15]", typed)
         if max(map(len, lines)) > LONGEST_LINE:
-            raise problem_of(Failure("line-too-long"), self.id)
+            raise Failure("line-too-long")
         return lines[-1]
