@@ -47,26 +47,15 @@ class Jobs:
     async def start(self, request: Request, wait: Wait, owner: Owner, caller: Caller) -> Job:
         """Raises a Problem only if the command has not run and never will. Cancelling this kills
         the command, unless the host is `quitting`. The job must be given to `release`."""
-        driver = await self.line.open(caller)
+        driver = self.line.driver or await self.line.open(caller)
         _require(driver, _needs_of(request, wait), request.terminal)
         for _ in range(ATTEMPTS):
-            staged = await persist(lambda: driver.stage(request, caller), 0)
-            # A job is remembered for long, and its stdin is not needed again.
-            kept = staged._replace(request=replace(staged.request, stdin=b""), body=b"")
-            job = Job(staged.job, owner, driver, kept)
-            self._remember(job)
             try:
-                await self._run(job, staged, wait, caller)
+                staged = await persist(lambda: driver.stage(request, caller), 0)
+                return await self._start_once(driver, staged, wait, owner, caller)
             except Failure as failure:
-                self._forget(job)
                 if not driver.may_send_again(failure):
-                    raise messages.problem_of(failure, job.id) from None
-            except BaseException:
-                if not self._host.quitting:
-                    self._calling_off.start(self._call_off(job))
-                raise
-            else:
-                return job
+                    raise messages.problem_of(failure, "") from None
         raise NotStarted("Nothing ran. The host kept changing or dropping the link.", "Try again.")
 
     def release(self, job: Job, keep: bool) -> None:
@@ -142,8 +131,7 @@ class Jobs:
         for row in await self._rows(caller):
             owner = Owner.read(row.get("owner"))
             if asker.may_stop(owner):
-                hidden = () if asker.may_open(owner) else ("last_line", "tail")
-                rows.append({key: value for key, value in row.items() if key not in hidden})
+                rows.append(row if asker.may_open(owner) else row | {"tail": ""})
         return rows
 
     async def ending_of(self, job: Job) -> Status | None:
@@ -175,6 +163,23 @@ class Jobs:
         await self._calling_off.wait(5)
         if self.line.driver:
             await self.line.driver.settle()
+
+    async def _start_once(
+        self, driver: Driver, staged: Staged, wait: Wait, owner: Owner, caller: Caller
+    ) -> Job:
+        # A job is remembered for long, and its stdin is not needed again.
+        kept = staged._replace(request=replace(staged.request, stdin=b""), body=b"")
+        job = self._remember(Job(staged.job, owner, driver, kept))
+        try:
+            await self._run(job, staged, wait, caller)
+        except Failure:
+            self._forget(job)
+            raise
+        except BaseException:
+            if not self._host.quitting:
+                self._calling_off.start(self._call_off(job))
+            raise
+        return job
 
     async def _run(self, job: Job, staged: Staged, wait: Wait, caller: Caller) -> None:
         """The only place that sends `run`. After a lost link it asks what became of the command,
@@ -268,7 +273,10 @@ def _due(wait: Wait) -> float:
 
 
 def _needs_of(request: Request | None, wait: Wait) -> list[Capability]:
-    needs: dict[Capability, object] = {Capability.UNTIL: wait.until, Capability.NEW_DEADLINE: wait.timeout}
+    needs: dict[Capability, object] = {
+        Capability.UNTIL: wait.until,
+        Capability.NEW_DEADLINE: wait.timeout,
+    }
     if request:
         needs |= {
             Capability.CWD: request.folders,

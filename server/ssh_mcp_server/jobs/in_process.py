@@ -58,7 +58,7 @@ class InProcess(Driver):
 
     async def rows(self, caller: Caller) -> list[Message]:
         return [
-            {"job": work.id, "last_line": self._last_line(work), **work.status()}
+            {"job": work.id, "tail": self._tail(work), **work.status()}
             for work in reversed(self._jobs.values())
             if work.is_listed
         ]
@@ -66,6 +66,9 @@ class InProcess(Driver):
     def done(self, job: str, keep: bool) -> None:
         if not keep and job in self._jobs and self._jobs[job].is_over:
             self._jobs.pop(job).forget()
+
+    def holds(self, job: str) -> bool:
+        return job in self._jobs
 
     def hold(self, work: Work) -> None:
         idle = [job for job, held in self._jobs.items() if not held.needs_the_link]
@@ -82,9 +85,8 @@ class InProcess(Driver):
             raise Failure("unstarted") from None
         self.hold(work)
 
-    def _last_line(self, work: Work) -> str:
-        printed = work.streams[1].last or work.streams[2].last
-        return printed.rstrip().rpartition(b"\n")[2].decode(self.encoding, "replace")
+    def _tail(self, work: Work) -> str:
+        return (work.streams[1].last or work.streams[2].last).decode(self.encoding, "replace")
 
 
 def check_encodable(text: str, encoding: str) -> None:

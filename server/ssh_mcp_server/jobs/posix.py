@@ -18,10 +18,10 @@ from ..remote.protocol import SUDO_PROMPT, Failure, Message
 from ..settings import wrapper
 from . import messages, shell_text, wrapping
 from .channel import SupervisorChannel
-from .host import Host
 from .driver import Capability, Driver, OnOutput, Staged, with_problem
-from .request import Request
+from .host import Host
 from .line import persist
+from .request import Request
 from .supervised import Supervised, is_supervised
 
 if TYPE_CHECKING:

@@ -13,8 +13,8 @@ from ..remote.protocol import Message
 from ..results.cleaning import clean
 from . import shell_text
 from .channel import SupervisorChannel
-from .host import Host
 from .driver import Capability, OnOutput, Staged, with_problem
+from .host import Host
 from .request import Request
 from .supervised import Supervised, is_supervised
 from .terminals import Terminals
@@ -70,7 +70,7 @@ class PowerShell(Supervised):
     async def ask(
         self, request: Message, caller: Caller, body: bytes = b"", on_output: OnOutput | None = None
     ) -> Message:
-        if "job" in request and not is_supervised(request["job"]) and self._terminals.holds(request["job"]):
+        if "work" in request or self._terminals.holds(request.get("job", "")):
             return await self._terminals.ask(request, caller, body, on_output)
         answer = await super().ask(request, caller, body, on_output)
         if request["kind"] == "list":

@@ -1,4 +1,4 @@
-"""An SSH channel that can be waited on. We cannot see what its program does, only what it prints."""
+"""An SSH channel that can be waited on. We see only what its program prints."""
 
 import time
 from collections.abc import Callable

@@ -155,7 +155,7 @@ class Task(Work):
     async def run(self) -> int | None:
         """Returns the exit code, if there is one. A Problem says why the outcome is not known."""
 
-    async def clean_up(self, was_stopped: bool) -> None:  # noqa: B027
+    async def clean_up(self, was_stopped: bool) -> None:
         """Comes once after `run`, even if that was cancelled before it began."""
 
     async def start(self, run: Message, caller: Caller) -> None:

@@ -1,5 +1,6 @@
 """One call of a tool. Nothing reaches the host but through here, so all of it is recorded."""
 
+import contextlib
 import logging
 import math
 import re
@@ -7,7 +8,7 @@ import time
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from ..errors import BadInput, ConnectFailed, Problem, Refused, is_unreachable
+from ..errors import BadInput, ConnectFailed, LinkLost, Problem, Refused, is_unreachable
 from ..jobs.driver import Driver
 from ..jobs.job import Job
 from ..jobs.owner import ANY_JOB, Owner
@@ -54,7 +55,9 @@ class Call:
         try:
             request, reason, unfinished = await self._judge(request, patience)
             stdin = request.stdin.decode(errors="replace") if reason else ""
-            await self._ask(reason, Proposal(request.command, stdin, request.folder or "~", request.sudo))
+            await self._ask(
+                reason, Proposal(request.command, stdin, request.folder or "~", request.sudo)
+            )
         except Refused:
             self.entry.update(input_fields(request.stdin))  # there will be no start line
             raise
@@ -116,12 +119,16 @@ class Call:
             await self._pass_on_the_rest(job, request.timeout)
         if request.terminal:
             job.output.typed(request.stdin.decode(errors="replace"))
-        if not request.read_only and verdict.touches_access(request.command, request.stdin, dialect):
+        if not request.read_only and verdict.touches_access(
+            request.command, request.stdin, dialect
+        ):
             self.runner.way_in.suspect(job)
         went_down = bool(outage and job.status.problem and job.status.outcome == "unknown")
         if awaits_restart and (went_down or job.status.exit_code in report.AS_THE_HOST_GOES_DOWN):
             with reporting_progress(self.caller):
-                job.note(*await self.runner.news.see_restart_through(boot, wait.deadline, self.caller))
+                job.note(
+                    *await self.runner.news.see_restart_through(boot, wait.deadline, self.caller)
+                )
 
         result = await self._report(job, patience, request)
         self.jobs.release(job, keep=bool(result.kept))
@@ -147,7 +154,9 @@ class Call:
         secret, unfinished = await self._admit_keys(job, keys) if keys else ("", "")
         wait = patience.as_wait(self.settings, self.began, stop=stop)
         with reporting_progress(self.caller):
-            await self.jobs.follow(job, replace(wait, keys=keys, unfinished=unfinished), self.caller)
+            await self.jobs.follow(
+                job, replace(wait, keys=keys, unfinished=unfinished), self.caller
+            )
         if secret and job.output.has_echoed(secret):  # so it was none
             self.entry.update(input_fields(keys.encode()))
         if not self.owner.may_open(job.owner):
@@ -158,7 +167,9 @@ class Call:
         check_pattern("find", find)
         job = await self._find(job_id)
         fields = {"find": find, "line": line, "most": self.settings.max_output}
-        return report.search_result(self, job, await self.jobs.search(job, fields, self.caller), find)
+        return report.search_result(
+            self, job, await self.jobs.search(job, fields, self.caller), find
+        )
 
     async def list_jobs(self) -> str:
         await self.connect()
@@ -217,8 +228,11 @@ class Call:
         return result
 
     async def _find(self, job_id: str, patience: Patience = AS_USUAL, to_stop: bool = False) -> Job:
-        if not self.jobs.knows(job_id):  # else the wait itself logs in, and can report on an outage
+        if not self.jobs.knows(job_id):
             await self.connect(patience)
+        else:  # if the host is down, the wait goes on trying, and the result gives the id again
+            with contextlib.suppress(ConnectFailed, LinkLost):
+                await self.connect()
         return await self.jobs.find(job_id, self.owner, self.caller, to_stop)
 
     async def _admit_keys(self, job: Job, keys: str) -> tuple[str, str]:
@@ -263,4 +277,6 @@ class Call:
         if not (is_unreachable(failure) and self.jobs.line.driver):
             return failure
         fix = "Call again to wait longer." if has_waited else "If it is restarting, add wait."
-        return ConnectFailed(failure.step, f"Nothing ran, as the host is down. {failure.cause}", fix)
+        return ConnectFailed(
+            failure.step, f"Nothing ran, as the host is down. {failure.cause}", fix
+        )

@@ -33,7 +33,9 @@ def may_use_sudo(runner: "Runner", request: Request) -> bool:
 def about_sudo(runner: "Runner", job: Job, output: str) -> list[str]:
     name = variable(runner.settings.name, "sudo_password")
     could_not_ask = "sudo" in output and SUDO_COULD_NOT_ASK.search(output)
-    if (job.status.sudo_rejected and not job.status.problem) or (could_not_ask and runner.sudo_rejected):
+    if (job.status.sudo_rejected and not job.status.problem) or (
+        could_not_ask and runner.sudo_rejected
+    ):
         return [
             f"sudo rejected the password, which is not tried again: the user can correct {name}"
         ]

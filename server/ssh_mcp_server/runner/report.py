@@ -35,7 +35,9 @@ KILLED = {
 
 
 def raw_result(call: "Call", job: Job) -> Result:
-    stdout, stderr = (c.take(True, job.output.encoding).excerpt for c in job.output.captures.values())
+    stdout, stderr = (
+        c.take(True, job.output.encoding).excerpt for c in job.output.captures.values()
+    )
     return _result(call, job, stdout, stderr, job.take_notes())
 
 
@@ -122,7 +124,9 @@ def _shown(job: Job, name: str, stream: Decoded, settings: Settings, notes: list
         return Excerpt(checksum=stream.checksum)
     if job.status.terminal:
         head, is_screen = job.output.screen.show(excerpt.head)
-        tail, is_screen = job.output.screen.show(excerpt.tail) if excerpt.omitted else ("", is_screen)
+        tail, is_screen = (
+            job.output.screen.show(excerpt.tail) if excerpt.omitted else ("", is_screen)
+        )
         excerpt = excerpt._replace(head=head, tail=tail)
         notes.extend(["This is its whole screen"] if is_screen else [])
     elif as_text:

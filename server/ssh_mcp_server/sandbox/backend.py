@@ -1,17 +1,18 @@
 """Runs each command inside the session's srt sandbox, and makes a new one when that is due."""
 
 import asyncio
-import math
 import re
 from functools import partial
 from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
 
-from ..errors import NotStarted, Problem
+from ..errors import NotStarted
 from ..jobs.channel import SupervisorChannel
+from ..jobs.driver import OnOutput
 from ..jobs.host import Host
-from ..jobs.model import Job, Request, Wait
+from ..jobs.messages import problem_of
 from ..jobs.posix import NoPython, Posix
+from ..jobs.request import Request
+from ..jobs.status import status_of
 from ..person import Caller
 from ..remote.protocol import Failure, Message
 from ..settings import wrapper
@@ -42,7 +43,6 @@ class Sandboxed(Posix):
         self._planning, self._probing = asyncio.Lock(), asyncio.Lock()
         self.policy_notice: str | None = None
         self._notices: list[str] = []
-        self._said: WeakKeyDictionary[Job, set[str]] = WeakKeyDictionary()
 
     async def start_supervisor(self, session: "Session") -> SupervisorChannel:
         try:
@@ -53,12 +53,19 @@ class Sandboxed(Posix):
                 "On the host: sudo apt-get install -y python3",
             ) from None
 
-    async def run(self, request: Request, wait: Wait, caller: Caller) -> Job:
-        job = await super().run(request, wait, caller)
-        if not isinstance(request, ProbeRequest):
-            job.notes += self._notices
-            self._notices = []
-        return job
+    async def ask(
+        self, request: Message, caller: Caller, body: bytes = b"", on_output: OnOutput | None = None
+    ) -> Message:
+        try:
+            answer = await super().ask(request, caller, body, on_output)
+        except Failure as failure:
+            if failure.reason == "sandbox-changed":
+                self._opened_on.pop(failure.detail == "read", None)
+            raise
+        notes = [*answer.get("notes", []), *self._notes_on(answer)]
+        if request["kind"] == "run" and "owner" in request:  # a probe has none
+            notes, self._notices = notes + self._notices, []
+        return answer | {"notes": notes}
 
     async def describe(self, request: Request, channel: SupervisorChannel) -> tuple[Message, bytes]:
         current = await self._open(channel, request.read_only)
@@ -70,16 +77,8 @@ class Sandboxed(Posix):
             run, stdin = await super().describe(request, channel)
         return run | {"sandbox": current.message["kind"]}, stdin
 
-    def may_send_again(self, failure: Failure, channel: SupervisorChannel) -> bool:
-        if failure.reason != "sandbox-changed":
-            return super().may_send_again(failure, channel)
-        self._opened_on.pop(failure.detail == "read", None)
-        return True
-
-    def problem_of(self, failure: Failure, job_id: str = "") -> Problem:
-        if failure.reason == "sandbox":
-            return NotStarted(f"Nothing ran. {failure.detail}.")
-        return super().problem_of(failure, job_id)
+    def may_send_again(self, failure: Failure) -> bool:
+        return failure.reason == "sandbox-changed" or super().may_send_again(failure)
 
     def explain(self, output: str) -> list[str]:
         current = self._plans.get(False) or self._plans.get(True)
@@ -111,7 +110,7 @@ class Sandboxed(Posix):
                     new = await plan.make(call, self.settings, self.srt, read_only)
                     answer = await channel.ask({"kind": "sandbox", "plan": new.message})
                 except Failure as failure:
-                    raise self.problem_of(failure) from None
+                    raise problem_of(failure, "") from None
                 self._plans[read_only], self._opened_on[read_only] = new, channel
                 self._take_notices(new, answer)
             return self._plans[read_only]
@@ -139,17 +138,22 @@ class Sandboxed(Posix):
                 raise NotStarted(cause, probes.REPAIR)
             self._probed.add(read_only)
 
-    async def _run_probe(self, read_only: bool, script: str, timeout: float) -> tuple[Job, str]:
-        said = bytearray()
-        request = ProbeRequest(
-            script, timeout=timeout, read_only=read_only, sink=lambda _, data: said.extend(data)
-        )
-        job = await self.run(request, Wait(math.inf), Caller())
-        self.release(job, keep=False)
-        return job, said.decode(errors="replace")
+    async def _run_probe(self, read_only: bool, script: str, timeout: float) -> tuple[str, str]:
+        said, request = bytearray(), ProbeRequest(script, read_only=read_only)
+        staged = await self.stage(request, Caller())
+        run = {"kind": "run", "job": staged.job, "timeout": timeout, "seconds": timeout + 5}
+        try:
+            answer = await self.ask(
+                {**staged.fields, **run, "most": 1 << 16},
+                Caller(),
+                on_output=lambda _, data: said.extend(data),
+            )
+        finally:
+            self.done(staged.job, keep=False)
+            self.settled(staged.job)
+        return status_of(answer).outcome, said.decode(errors="replace")
 
-    def take_state(self, job: Job, status: Message) -> None:
-        super().take_state(job, status)
+    def _notes_on(self, status: Message) -> list[str]:
         notes = []
         if why := status.get("sandbox_ended"):
             notes.append(f"The sandbox ended with all that ran in it, because {why}")
@@ -157,7 +161,4 @@ class Sandboxed(Posix):
             about = Hints(current, self.settings).about_blocked
             notes += map(about, status.get("blocked", []))
             notes += [about(host, is_certain=False) for host in status.get("maybe_blocked", [])]
-        if notes:
-            said = self._said.setdefault(job, set())
-            job.notes += [note for note in dict.fromkeys(notes) if note not in said]
-            said.update(notes)
+        return notes

@@ -7,13 +7,12 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from ..errors import NotStarted
-from ..jobs.model import Job
 from .account import INSTALL_SRT, HostCall
 from .plan import Plan
 
 # Runs a script in the sandbox with a timeout, past the guard and any further wrapper, which could
-# refuse it and prove nothing. Gives the job and what it printed.
-RunScript = Callable[[str, float], Awaitable[tuple[Job, str]]]
+# refuse it and prove nothing. Gives its outcome and what it printed.
+RunScript = Callable[[str, float], Awaitable[tuple[str, str]]]
 
 # Each leaves an empty file, a time or a line at our own listener. Nothing leaves the host.
 ATTEMPTS = r"""
@@ -79,7 +78,7 @@ async def try_ways_out(call: HostCall, run: RunScript, plan: Plan) -> list[Outco
     given = {**names, "port": str(bait["port"]), "programs": shlex.join(programs)}
     assignments = " ".join(f"{key}={shlex.quote(value)}" for key, value in given.items())
     try:
-        job, said = await run(assignments + ATTEMPTS, 60)
+        outcome, said = await run(assignments + ATTEMPTS, 60)
     finally:
         before = bait["policy_changed_at"]
         signs = await call(
@@ -89,7 +88,7 @@ async def try_ways_out(call: HostCall, run: RunScript, plan: Plan) -> list[Outco
     # A file in $TMPDIR shows that the outside would have seen the other files too.
     if "tried-all" not in signs or (plan.message["kind"] == "write" and "scratch" not in signs):
         raise NotStarted(
-            f"Nothing ran. The sandbox's probes did not run to their end ({job.outcome}).",
+            f"Nothing ran. The sandbox's probes did not run to their end ({outcome}).",
             "Check that bash and socat work on the host, and that /tmp has room.",
         )
     return [

@@ -90,4 +90,4 @@ class EarlyLogin(Caller):
 
     async def _log_in(self, runner: Runner) -> None:
         with contextlib.suppress(Problem):  # the call meets it too, and reports it
-            await runner.connect(self)
+            await runner.jobs.line.open(self)

@@ -28,7 +28,10 @@ USES = {
     "job": {"job", "stdin", "wait", "until", "timeout"},
 }
 NEEDS = {
-    **{name: Capability(name) for name in ("cwd", "stdin", "background", "terminal", "until", "sudo")},
+    **{
+        name: Capability(name)
+        for name in ("cwd", "stdin", "background", "terminal", "until", "sudo")
+    },
     **dict.fromkeys(["find", "line"], Capability.SEARCH),
 }
 
@@ -51,7 +54,12 @@ def parameters(runner: Runner) -> dict[str, dict[str, Any]]:
         "stdin": {"type": "string"},
         "background": argument("boolean", "Return a job id at once; no timeout"),
         "terminal": argument("boolean", "For interactive programs; returns when input is awaited"),
-        "wait": {**argument("number", f"Most seconds to wait, also for a reboot; up to {settings.wait_limit}"), "minimum": 0},
+        "wait": {
+            **argument(
+                "number", f"Most seconds to wait, also for a reboot; up to {settings.wait_limit}"
+            ),
+            "minimum": 0,
+        },
         "until": argument("string", "Regex: return once new output matches"),
         "job": argument("string", 'In place of command: id to wait for, or "list"'),
         "stop": argument("boolean", "Kill the job"),

@@ -9,10 +9,10 @@ from ..fleet.broadcast import Broadcast, Work
 from ..fleet.logins import Logins
 from ..fleet.pool import Pool
 from ..fleet.roster import Member
+from ..jobs.engine import REMEMBERED_JOBS
 from ..person import Caller
 from ..results.output import Excerpt
 from ..results.result import Result
-from ..jobs.engine import REMEMBERED_JOBS
 from ..runner import Patience, Runner
 from . import command
 from .base import Arguments, Reply
@@ -42,7 +42,9 @@ class FanOut:
         if use in ("find or line", 'job: "list"'):
             room = max(room, MIN_SEARCH_ROOM)
         if given.get("job", "list") == "list":
-            return await self.start(verb, members, partial(_on_host, verb, given, room), caller, given.get("wait"))
+            return await self.start(
+                verb, members, partial(_on_host, verb, given, room), caller, given.get("wait")
+            )
         broadcast = self._broadcasts.get(given["job"])
         if not broadcast or broadcast.verb != verb:
             raise BadInput(
@@ -52,10 +54,20 @@ class FanOut:
         names = [member.name for member in members if member.name in broadcast.members]
         return await self._follow(broadcast, names, given, room, caller)
 
-    async def start(self, verb: str, members: list[Member], work: Work, caller: Caller, wait: float | None = None) -> Reply:
+    async def start(
+        self,
+        verb: str,
+        members: list[Member],
+        work: Work,
+        caller: Caller,
+        wait: float | None = None,
+    ) -> Reply:
         broadcast = Broadcast(self._pool, verb, members)
         longest = min(wait or 0, self._settings.wait_limit)
-        names, seconds = list(broadcast.members), max(self._settings.answer_within, longest) + HAND_BACK
+        names, seconds = (
+            list(broadcast.members),
+            max(self._settings.answer_within, longest) + HAND_BACK,
+        )
         results = await broadcast.run(dict.fromkeys(names, work), names, caller, seconds)
         return self._reply(broadcast, results)
 

@@ -79,7 +79,6 @@ class Fleet:
             timeout=self.settings.timeout,
             answer_within=self.settings.answer_within,
             longest_wait=self.settings.longest_wait,
-            longest_wait=self.settings.longest_wait,
             terminal=not (members and are_all_known) or any(m.offers_terminals for m in members),
         )
         runner = Runner(typical)
