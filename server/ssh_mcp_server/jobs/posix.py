@@ -132,7 +132,7 @@ def _source(name: str) -> str:
 
 
 def _sources(folder: Traversable, package: str, without: Container[str]) -> dict[str, str]:
-    found = {}
+    found: dict[str, str] = {}
     for entry in folder.iterdir():
         module = f"{package}.{entry.name.removesuffix('.py')}".removesuffix(".__init__")
         if entry.is_dir() and module not in without:

@@ -22,7 +22,6 @@ from ..person import Caller
 from ..remote.text import MAX_PICTURE, picture_type
 from ..results import masking, pictures
 from ..runner import Runner
-from ..runner.call import MAX_SHOWN
 from ..settings.values import is_valid_text
 from .base import Arguments, Definition, Reply, Tool
 from .composed import JOB, TEXT, line_count
@@ -113,7 +112,7 @@ async def _call(
             if len(value) > MAX_TEXT or not _is_unicode(value):
                 raise BadInput(f"{key} must be valid text of at most 16 MiB.", "Upload a file.")
             verdict.check_unmasked(value, runner.settings, key)
-        details = "\n".join(f"{key}:\n{_beginning(value)}" for key, value in texts.items())
+        details = "\n".join(f"{key}:\n{value}" for key, value in texts.items())
         async with access.reach(call, target, details) as file:
             size = len(texts.get("content", "")) + (2 * file.place.size if texts else 0)
             reply = await access.in_time(call, operation.work(file, arguments), size)
@@ -230,11 +229,6 @@ async def _whole(file: Access, most: int) -> bytes:
         fix = "Use a command." if "command" in file.settings.tools else "Download it."
         raise BadInput(f"{file.name} is over the {most:,} bytes that this takes.", fix)
     return data
-
-
-def _beginning(value: str) -> str:
-    more = len(value) - MAX_SHOWN
-    return f"{value[:MAX_SHOWN]}\n[and {more:,} more characters]" if more > 0 else value
 
 
 def _mask(file: Access) -> text.Mask:

@@ -5,7 +5,6 @@ import re
 
 from ...errors import BadInput, LinkLost, NotStarted, Refused
 from ...person import Caller
-from ...records import keychain
 from ...remote.protocol import Message
 from ...settings import variable
 from ...threads import in_thread
@@ -155,7 +154,7 @@ class Typing(Task):
         """Returns why that did not work."""
         device, console = self._device, self._console
         name = variable(device.settings.name, "enable_password")
-        password = await in_thread(keychain.read, device.settings, "enable_password")
+        password = await in_thread(device.host.secrets.read, "enable_password")
         if not password or EDITING_KEY.search(password) or "\n" in password:
             return f"It wants the enable password: the user can set {name}"
         if console.has_left_device:

@@ -3,7 +3,6 @@
 import re
 
 from ...person import Caller
-from ...records import keychain
 from ...remote.protocol import Failure, Message
 from ..driver import Capability, OnOutput
 from ..host import Host
@@ -28,7 +27,7 @@ class Scripted(InProcess):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         self._channels = Channels(host)
-        self._has_sudo_password = keychain.has(self.settings, "sudo_password")
+        self._has_sudo_password = host.secrets.has("sudo_password")
 
     def can(self, capability: Capability, *, on_terminal: bool = False) -> bool:
         return capability in (ON_A_TERMINAL if on_terminal else self.capabilities)
