@@ -102,7 +102,7 @@ async def test_a_killed_servers_command_is_listed_for_the_next(bundle, account):
         server.kill()
         await asyncio.gather(call, return_exceptions=True)
     async with bundle.serve() as box:
-        job, _, title = (await box.text(job="list")).split("  ")
+        job, _, title = (await box.text(job="list")).splitlines()[0].split("  ")
         assert title.startswith("touch begun") and await box.text(job=job) == "done\n[exit 0]"
 
 

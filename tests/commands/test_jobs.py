@@ -45,7 +45,7 @@ async def test_a_background_job_survives_the_client(bundle_for, account):
     work = "nice; cat; sleep 2; until [ -e finish ]; do sleep 0.1; done; echo end >&2; exit 5"
     async with bundle.serve() as box:
         job = job_id(await box.text(work, background=True, stdin="given\n"))
-        assert re.match(rf"{job}  running  nice; cat", await box.text(job="list"))
+        assert re.match(rf"{job}  running, began .* ago  nice; cat", await box.text(job="list"))
     account.write("finish", "")
     for _ in range(2):
         async with bundle.serve() as box:
@@ -141,7 +141,7 @@ async def test_the_list_never_omits_a_running_job(bundle_for):
         for _ in range(105):
             await box.text("true", background=True, wait=30)
         rows = (await box.text(job="list")).splitlines()
-        assert len(rows) == 101 and rows[-1] == f"{job}  running  sleep 999"
+        assert len(rows) == 101 and re.fullmatch(rf"{job}  running, .*  sleep 999", rows[-1])
 
 
 async def test_two_clients_share_their_jobs(bundle_for, account):
@@ -168,7 +168,7 @@ async def test_a_process_that_took_a_jobs_id_is_left_alone(bundle_for, account):
     async with bundle_for().serve() as box:
         pid = (await box.text("nohup sleep 9001 >/dev/null & echo $!")).split()[0]
         account.write(".ssh-mcp/box/0123456789ab/about", f"{pid}\nanother boot 17\nold\n")
-        assert "0123456789ab  lost  old" in await box.text(job="list")
+        assert "0123456789ab  lost in a restart  old" in await box.text(job="list")
         assert "outcome is unknown" in await box.error(job="0123456789ab", stop=True)
         assert account.processes("sleep 9001")
 

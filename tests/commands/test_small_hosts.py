@@ -1,6 +1,7 @@
 """Hosts without Python, and the jobs that 0.1.0 left behind."""
 
 import asyncio
+import re
 import contextlib
 import hashlib
 import os
@@ -112,7 +113,7 @@ async def exercise(box, account):
     job = job_id(await box.text("echo a; sleep 2; echo b; exit 2", background=True))
     assert (await box.text(job=job)).endswith("b\n[exit 2]")
     job = job_id(await box.text("echo a; sleep 9004", wait=0.5))
-    assert f"{job}  running  echo a; sleep 9004" in await box.text(job="list")
+    assert re.search(rf"{job}  running, .*  echo a; sleep 9004", await box.text(job="list"))
     assert (await box.text(job=job, stop=True)).endswith("[stopped]")
     assert not account.processes("sleep 900")
 
@@ -149,7 +150,7 @@ async def test_the_login_the_wrapper_and_what_is_refused(bundle_for, small):
         assert left.startswith("first\n") and "goes on" in left
         job = left.split('"')[1]
         assert await box.text(job=job) == "FAILED\n[exit 0]"
-        assert "find and line do not work" in await box.error(job=job, find="x")
+        assert "find or line does not work" in await box.error(job=job, find="x")
         assert "until needs Python" in await box.error("touch ran", until="x")
         assert "There is no job" in await box.error(job="0123456789ab")
     assert not (small.home / "ran").exists()
@@ -169,7 +170,7 @@ async def test_terminals_on_the_ssh_channel(build, account, small_dropbear, new_
         started = await box.text("sh", terminal=True, cwd="/etc", stdin="b=kept; stty size\n")
         job = job_id(started)
         assert f"{ROWS} {COLUMNS}" in started
-        assert f"{job}  running (terminal)  sh" in await box.text(job="list")
+        assert re.search(rf"{job}  running \(terminal\), .*  sh", await box.text(job="list"))
         slow = await box.text(job=job, stdin="sleep 2; echo $b $PWD done\n", until=r"\w+ done")
         assert "kept /etc done" in slow and "until matched" in slow
         runaway = await box.text(job=job, stdin="printf '%060d\\n' 0\n", until="(0+)+x")

@@ -55,13 +55,13 @@ async def test_vtysh(build, account, frr):
     bundle = build(*login_flags(account, frr), "--tools", "command,read")
     async with bundle.serve("--shell", "cli") as box:
         version = await box.text("show version")
-        assert version.startswith("FRRouting") and version.endswith("#]\n[exit 0]")
+        assert version.startswith("FRRouting") and version.endswith("#]\n[done]")
         entered = await box.text("configure terminal\ninterface lo")
-        assert entered.startswith("[prompt: ") and entered.endswith("(config-if)#]\n[exit 0]")
+        assert entered.startswith("[prompt: ") and entered.endswith("(config-if)#]\n[done]")
         long = "word " * 60 + "end"
         assert await box.text(f"description {long}") == entered
         failed = await box.text("interface\ndescription wrong")
-        assert "% Unknown command" in failed and failed.endswith("[exit 1]")
+        assert "% Unknown command" in failed and failed.endswith("[the device reported an error]")
         assert "(config" not in await box.text("end")
         read = (await box.call("read", command="show running-config")).content[0].text
         assert f" description {long}\n" in read and "wrong" not in read
@@ -79,13 +79,13 @@ async def test_vtysh(build, account, frr):
 async def test_banner_pager_enable_and_questions(build, account, switch):
     async with build(*login_flags(account, switch()), "--shell", "cli").serve(env=SECRET) as box:
         lines = "".join(f"line {number} #\n" for number in range(70))
-        assert await box.text("show run") == f"{lines}[prompt: sw1>]\n[exit 0]"
+        assert await box.text("show run") == f"{lines}[prompt: sw1>]\n[done]"
         assert (await box.text("show slow")).startswith("Building configuration...\ndone\n")
-        assert (await box.text("show noisy")).endswith("%LINK-3: down\n[prompt: sw1>]\n[exit 0]")
+        assert (await box.text("show noisy")).endswith("%LINK-3: down\n[prompt: sw1>]\n[done]")
         texts = await asyncio.gather(*(box.text(f"show {n}") for n in range(5)))
-        assert texts == [f"{n}\n[prompt: sw1>]\n[exit 0]" for n in range(5)]
-        assert await box.text("enable") == "[prompt: sw1#]\n[exit 0]"
-        assert await box.text("hostname core") == "[prompt: core#]\n[exit 0]"
+        assert texts == [f"{n}\n[prompt: sw1>]\n[done]" for n in range(5)]
+        assert await box.text("enable") == "[prompt: sw1#]\n[done]"
+        assert await box.text("hostname core") == "[prompt: core#]\n[done]"
 
         job = job_id(await box.text("ping", wait=0.2))
         assert job in await box.text(job="list") and job in await box.error("show x", wait=0.1)
@@ -107,7 +107,7 @@ async def test_banner_pager_enable_and_questions(build, account, switch):
 
 async def test_text_pauses_and_a_bare_enter(build, account, switch):
     async with build(*login_flags(account, switch()), "--shell", "cli").serve() as box:
-        at_prompt = "[prompt: sw1>]\n[exit 0]"
+        at_prompt = "[prompt: sw1>]\n[done]"
         assert await box.text("\n") == at_prompt
         whole = await box.text("banner login ^\n#### Keep out #\n\nsw1#\nSure?\n^\nshow a")
         assert whole.endswith(f"'^'.\na\n{at_prompt}")
@@ -119,7 +119,7 @@ async def test_text_pauses_and_a_bare_enter(build, account, switch):
             assert "was not typed" in await box.text("show swallowed")
             assert await box.text("\n") == f"disks\n{at_prompt}"
         assert "stopped at line 1" in await box.text("wlan\nreload")
-        assert await box.text("system-view") == "[prompt: HRP_A[fw1]]\n[exit 0]"
+        assert await box.text("system-view") == "[prompt: HRP_A[fw1]]\n[done]"
     assert logged(account) == [
         *("banner login ^", "text #### Keep out #", "text ", "text sw1#", "text Sure?", "show a"),
         *("banner login ^", "text first", "text second"),
@@ -141,7 +141,7 @@ async def test_a_wrong_enable_password_is_tried_once(build, account, switch):
     async with bundle.serve(env=dict.fromkeys(SECRET, "not-this-one")) as box:
         for _ in range(2):
             text = await box.text("enable\nconfigure")
-            assert "was rejected" in text and text.endswith("[prompt: sw1>]\n[exit 1]")
+            assert "was rejected" in text and text.endswith("[prompt: sw1>]\n[the device reported an error]")
     assert logged(account) == ["enable", "wrong password", "enable"]
 
 
@@ -165,7 +165,7 @@ async def test_a_menu_and_a_lost_link(build, account, switch, new_relay):
     async with build(*login_flags(account, relay), "--shell", "cli").serve() as box:
         assert "1) core\n2) edge\nSelect a host:" in await box.error("show clock")
         assert (await box.text("2\nshow clock")).endswith(
-            "did show clock\n[prompt: edge>]\n[exit 0]"
+            "did show clock\n[prompt: edge>]\n[done]"
         )
         relay.cut()
         await asyncio.sleep(0.5)

@@ -63,8 +63,14 @@ class Built:
         server = StdioServerParameters(
             command=self.argv[0], args=[*self.argv[1:], *flags], env=self.env | (env or {})
         )
+        failure = None
         async with Client(server, **options) as client:
-            yield Served(client, self.name)
+            try:
+                yield Served(client, self.name)
+            except Exception as error:  # the client would bury it in two exception groups
+                failure = error
+        if failure:
+            raise failure
 
 
 class Served:

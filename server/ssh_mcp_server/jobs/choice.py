@@ -39,11 +39,12 @@ async def driver_for(host: Host, dialect: str, caller: Caller) -> Driver:
     """One that is ready for a command."""
     from .posix import NoPython
 
+    kind = usual_driver(dialect)
     if wrapper.parse(host.settings.wrapper).srt:
         from ..sandbox.backend import Sandboxed
 
-        return Sandboxed(host)
-    driver = usual_driver(dialect)(host)
+        kind = Sandboxed
+    driver = kind(host)
     try:
         await driver.prepare(caller)
     except NoPython:

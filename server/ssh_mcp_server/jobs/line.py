@@ -30,6 +30,7 @@ class Line:
         self.host = host
         self.dialect = choice.dialect_of(host.settings, None)  # `auto` may change it at a login
         self.driver: Driver | None = None  # chosen at the first login
+        self.first_greeting: Message = {}  # from before this process had any job there
         self._choosing = asyncio.Lock()
 
     @property
@@ -80,7 +81,9 @@ class Line:
             return self.driver
         await self.session(caller)
         async with self._choosing:
-            self.driver = self.driver or await choice.driver_for(self.host, self.dialect, caller)
+            if not self.driver:
+                self.driver = await choice.driver_for(self.host, self.dialect, caller)
+                self.first_greeting = self.driver.greeting
             return self.driver
 
     async def _answers_ping(self) -> bool:

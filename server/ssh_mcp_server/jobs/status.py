@@ -43,17 +43,22 @@ class Status:
     seconds_left: float | None = None  # until its timeout
     output_ended: bool = False  # it lingers only because sudo may still ask for the password
     matched: bool = False  # the last wait ended on its pattern
-    sudo_rejected: bool = False
+    sudo: str = ""  # what went wrong with it, such as "rejected"
     terminal: bool = False
     waiting: str | None = None  # input, password, connection, or quiet if we cannot tell
     reader: str = ""  # the name of the program that waits for input, if it is known
     asker: str = ""  # sudo, su or doas, if the host has proved that this is who asks
+    prompt: str = ""  # the asker's
     unfinished: str = ""  # the line that is half typed
 
     @property
     def has_ended(self) -> bool:
         """The command itself, whatever it left behind."""
         return self.state not in (State.SENT, State.RUNNING)
+
+    @property
+    def sudo_rejected(self) -> bool:
+        return self.sudo == "rejected"
 
     @property
     def is_lingering(self) -> bool:
@@ -105,10 +110,11 @@ def status_of(answer: Message) -> Status:
         seconds_left=answer.get("seconds_left"),
         output_ended=bool(answer.get("output_ended")),
         matched=answer.get("until") == "matched",
-        sudo_rejected=answer.get("sudo") == "rejected",
+        sudo=answer.get("sudo", ""),
         terminal=bool(answer.get("terminal")),
         waiting=answer.get("waiting"),
         reader=answer.get("reader", ""),
         asker=answer.get("asker", ""),
+        prompt=answer.get("prompt", ""),
         unfinished=answer.get("unfinished", ""),
     )

@@ -173,6 +173,7 @@ class Call:
 
     async def list_jobs(self) -> str:
         await self.connect()
+        self.runner.news.of_earlier_jobs(self.owner)  # the list says more
         return listing.of(await self.jobs.rows(self.owner, self.caller), self.settings)
 
     async def check_way_in_after_writing(self, path: str) -> list[str]:
@@ -219,7 +220,9 @@ class Call:
         self.runner.sudo_rejected |= job.status.sudo_rejected
         job.note(*await self.runner.way_in.check_after(job))
         if not job.output.sink:
-            job.note(*await self.runner.news.take(self.owner, self.caller))
+            earlier = self.runner.news.of_earlier_jobs(self.owner)
+            job.note(*earlier if started else ())  # whoever follows a job knows that there are some
+            job.note(*await self.runner.news.of_a_restart(self.owner, self.caller))
         result = report.result(self, job, patience, bool(started and started.background))
         self.entry.update(exit_code=job.status.exit_code, outcome=job.status.outcome)
         if result.job or result.ended_job or not started:

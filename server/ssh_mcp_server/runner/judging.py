@@ -31,6 +31,8 @@ def judge(request: Request, settings: Settings, dialect: str) -> Judged:
     _check_form(request, dialect)
     if request.terminal and not settings.offers_terminals:
         raise NO_TERMINALS
+    if verdict.asks_about_changes(settings) and is_known_read(request, dialect):
+        request = replace(request, read_only=True)  # it runs unasked only as the read tool's would
     reason = verdict.check(
         request.command,
         settings,
@@ -53,6 +55,13 @@ def judge(request: Request, settings: Settings, dialect: str) -> Judged:
         raise BadInput(cause, "End it with a newline, or type it in a later call.")
     typed = verdict.check_typed("", keys, settings, dialect=dialect)
     return Judged(request, reason or typed.approval, typed.pending)
+
+
+def is_known_read(request: Request, dialect: str) -> bool:
+    from ..guard import verdict
+
+    stdin, sudo, terminal = request.stdin or None, request.sudo, request.terminal
+    return verdict.is_known_read(request.command, dialect, stdin=stdin, sudo=sudo, terminal=terminal)
 
 
 def judge_keys(

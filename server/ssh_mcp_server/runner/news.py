@@ -18,7 +18,8 @@ NAMED_JOBS = 10
 class News:
     def __init__(self, jobs: Jobs) -> None:
         self._jobs, self._line = jobs, jobs.line
-        self._told_boot: str | None = None  # None until the first result
+        self._told_boot = ""
+        self._has_told_of_jobs = False
         self._back_by = 0.0
 
     @property
@@ -26,11 +27,9 @@ class News:
         """Then a call waits for the host without being asked to."""
         return time.monotonic() < self._back_by
 
-    async def take(self, asker: Owner, caller: Caller) -> list[str]:
-        """The sentences that the next result owes."""
-        before, self._told_boot = self._told_boot, self._line.boot
-        if before is None:
-            return self._earlier_jobs(asker)
+    async def of_a_restart(self, asker: Owner, caller: Caller) -> list[str]:
+        before = self._told_boot or self._line.first_greeting.get("boot")
+        self._told_boot = self._line.boot
         if not before or self._line.boot in ("", before):
             return []
         self._back_by = 0
@@ -40,7 +39,6 @@ class News:
 
     async def see_restart_through(self, boot: str, deadline: float, caller: Caller) -> list[str]:
         """After a command that restarts the host. The next one must not run before that."""
-        self._told_boot = self._told_boot or boot
         self._back_by = time.monotonic() + RESTARTS_WITHIN
         gone_by = min(deadline, time.monotonic() + GOES_DOWN_WITHIN)
         while self._line.boot == boot:
@@ -57,8 +55,10 @@ class News:
                 return ["The host went down, and answers again"]
         return []
 
-    def _earlier_jobs(self, asker: Owner) -> list[str]:
-        owners = map(Owner.read, self._line.greeting.get("running", []))
+    def of_earlier_jobs(self, asker: Owner) -> list[str]:
+        """Only the first time."""
+        running = [] if self._has_told_of_jobs else self._line.first_greeting.get("running", [])
+        owners, self._has_told_of_jobs = map(Owner.read, running), True
         count = sum(map(asker.may_stop, owners))
         are = "job from earlier is" if count == 1 else "jobs from earlier are"
         return [f'{count} {are} running: see job: "list"'] if count else []
