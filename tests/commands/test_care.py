@@ -33,7 +33,13 @@ async def test_an_approval_holds_for_one_call(bundle_for, account, tmp_path, mod
         for _ in range(2):
             assert "Nothing ran" in await box.error(**arguments)
     assert (account.home / "ran").read_text() == "given\n"
-    for part in ("127.0.0.1", "cd . && tee -a ran", "given", "Folder: ~", "Runs as: the login's account\n"):
+    for part in (
+        "127.0.0.1",
+        "cd . && tee -a ran",
+        "given",
+        "Folder: ~",
+        "Runs as: the login's account\n",
+    ):
         assert part in person.questions[0]
     ends = [line for line in map(json.loads, audit.read_text().splitlines()) if "verdict" in line]
     assert [line.get("approval") for line in ends] == [None, "approved", "declined", "declined"]

@@ -105,7 +105,7 @@ async def test_an_argument_that_does_not_apply_is_an_error(bundle_for):
     async with bundle_for().serve() as box:
         job = job_id(await box.text("sleep 999", background=True))
         for arguments, reason in [
-            ({"job": job, "timeout": 5}, "timeout does not apply"),
+            ({"job": job, "cwd": "/"}, "cwd does not apply"),
             ({"job": job, "stdin": "x"}, "this job has none"),
             ({"job": job, "find": "x", "until": "x"}, "until does not apply"),
             ({"job": "list", "cwd": "/"}, "cwd does not apply"),

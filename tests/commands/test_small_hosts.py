@@ -1,11 +1,11 @@
 """Hosts without Python, and the jobs that 0.1.0 left behind."""
 
 import asyncio
-import re
 import contextlib
 import hashlib
 import os
 import random
+import re
 import shlex
 import shutil
 from pathlib import Path

@@ -141,7 +141,9 @@ async def test_a_wrong_enable_password_is_tried_once(build, account, switch):
     async with bundle.serve(env=dict.fromkeys(SECRET, "not-this-one")) as box:
         for _ in range(2):
             text = await box.text("enable\nconfigure")
-            assert "was rejected" in text and text.endswith("[prompt: sw1>]\n[the device reported an error]")
+            assert "was rejected" in text and text.endswith(
+                "[prompt: sw1>]\n[the device reported an error]"
+            )
     assert logged(account) == ["enable", "wrong password", "enable"]
 
 
@@ -164,9 +166,7 @@ async def test_a_menu_and_a_lost_link(build, account, switch, new_relay):
     relay = new_relay(switch("menu"))
     async with build(*login_flags(account, relay), "--shell", "cli").serve() as box:
         assert "1) core\n2) edge\nSelect a host:" in await box.error("show clock")
-        assert (await box.text("2\nshow clock")).endswith(
-            "did show clock\n[prompt: edge>]\n[done]"
-        )
+        assert (await box.text("2\nshow clock")).endswith("did show clock\n[prompt: edge>]\n[done]")
         relay.cut()
         await asyncio.sleep(0.5)
         assert "The session at `edge>` ended" in await box.error("1")

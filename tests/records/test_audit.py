@@ -93,7 +93,7 @@ def test_each_call_has_one_line_in_format_1(audit, file, table):
 def test_input_is_masked_before_it_is_cut(audit, file):
     with audit.call("command", "bash") as entry:
         entry.start(b"x" * (MAX_STDIN - 4) + b"hunter2" + b"\xff" * 100_000)
-        entry.start(b"typed at a prompt", hidden=True)
+        entry.start(b"typed at a prompt", hidden=17)
     long, hidden, _ = lines(file)
     assert long["stdin"].endswith("x***\ufffd") and len(long["stdin"]) == MAX_STDIN
     assert (long["clipped"], long["stdin_bytes"]) == (True, MAX_STDIN + 100_003)

@@ -61,7 +61,9 @@ def is_known_read(request: Request, dialect: str) -> bool:
     from ..guard import verdict
 
     stdin, sudo, terminal = request.stdin or None, request.sudo, request.terminal
-    return verdict.is_known_read(request.command, dialect, stdin=stdin, sudo=sudo, terminal=terminal)
+    return verdict.is_known_read(
+        request.command, dialect, stdin=stdin, sudo=sudo, terminal=terminal
+    )
 
 
 def judge_keys(
