@@ -93,7 +93,8 @@ async def test_background_jobs_outlive_the_client(windows, account):
     assert stat.S_IMODE(store(account).stat().st_mode) == 0o700
     os.utime(account.write(store(account) / "000000000000/lock", "").parent, (0, 0))
     async with bundle.serve() as box:
-        assert f"{tree}  running  {TREE}" in await box.text(job="list")
+        newest = (await box.text(job="list")).splitlines()[0]
+        assert newest.startswith(f"{tree}  running, began ") and newest.endswith(f"  {TREE}")
         assert "There is no job" in await box.error(job="000000000000")
         await until(lambda: len(sleepers(account)) == 2)
         assert await box.text(job=tree, stop=True) == "so far\n[stopped]"

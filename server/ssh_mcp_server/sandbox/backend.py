@@ -148,6 +148,10 @@ class Sandboxed(Posix):
                 Caller(),
                 on_output=lambda _, data: said.extend(data),
             )
+        except Failure as failure:
+            if not self.may_send_again(failure):
+                raise problem_of(failure, "") from None
+            return await self._run_probe(read_only, script, timeout)
         finally:
             self.done(staged.job, keep=False)
             self.settled(staged.job)
