@@ -157,8 +157,8 @@ async def test_a_job_whose_supervisor_was_killed_is_lost(bundle_for, account):
         job = job_id(await box.text("sleep 1; echo last words; sleep 999", background=True))
         file = account.home / ".ssh-mcp/box.2" / job
         await asyncio.to_thread(wait_until, lambda: file.read_text().endswith("words\n"), 20)
-        for supervisor in account.processes("ssh-mcp"):
-            supervisor.kill()
+        for process in account.processes("ssh-mcp") + account.processes("sleep 999"):
+            process.kill()
         text = await box.error(job=job)
         assert text.startswith("last words\n") and "outcome is unknown" in text
         assert f"{job}  lost" in await box.text(job="list")

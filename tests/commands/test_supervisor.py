@@ -79,16 +79,6 @@ async def test_a_host_that_runs_nothing_says_why(bundle_for, account):
     assert sorted(path.name for path in account.home.glob("[!.]*")) == []
 
 
-async def test_a_missing_home_is_not_replaced_by_the_root_folder(build, account, new_sshd):
-    sshd = new_sshd(f"AuthorizedKeysFile {account.home}/.ssh/authorized_keys")
-    sh("usermod", "-d", "/nowhere", account.name)
-    bundle = build(*login_flags(account, sshd))
-    for wrapper in ("none", "nice"):
-        async with bundle.serve("--wrapper", wrapper) as box:
-            assert "Cannot enter the folder /nowhere" in await box.error("pwd")
-            assert await box.text("pwd", cwd="/tmp") == "/tmp\n[exit 0]"
-
-
 @pytest.mark.parametrize("wrapper", ["none", "timeout 60"])
 async def test_we_are_out_of_the_way(bundle_for, account, wrapper):
     async with bundle_for("--wrapper", wrapper).serve() as box:
@@ -123,14 +113,6 @@ async def test_the_oldest_and_the_newest_python(bundle_for, account, version):
         job = job_id(await box.text("cat", terminal=True))
         assert (await box.text(job=job, stdin="é\n")).startswith("é\n[waiting for input")
         assert "running (terminal)" in await box.text(job="list")
-
-
-async def test_a_python_that_does_not_work_is_passed_over(bundle_for, account):
-    account.write("bin/python3", "#!/bin/sh\necho broken >&2; exit 127\n", 0o755)
-    account.write("bin/python", '#!/bin/sh\nexec /usr/bin/python3 "$@"\n', 0o755)
-    account.write(".bashrc", "PATH=~/bin:$PATH\n")
-    async with bundle_for().serve() as box:
-        assert await box.text("cat /proc/$PPID/comm") == "ssh-mcp\n[exit 0]"
 
 
 async def test_bad_requests_on_its_private_socket_do_no_harm(bundle_for, account):

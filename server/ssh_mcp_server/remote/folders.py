@@ -33,6 +33,13 @@ def make(path: str) -> str:
     return path
 
 
+def names_in(folder: str) -> List[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
+
+
 def in_home() -> str:
     """Not yet proved ours. The account may have moved it to another disk and left a link."""
     path = os.path.expanduser("~/.ssh-mcp")

@@ -1,6 +1,7 @@
 """A small event loop. Importing asyncio would double the supervisor's start and its memory."""
 
 import contextlib
+import functools
 import os
 import selectors
 import signal
@@ -8,6 +9,7 @@ import time
 from typing import Callable, Dict, Optional
 
 Callback = Callable[[], object]
+MAX_FAILURES = 100
 
 
 class Timer:
@@ -28,7 +30,10 @@ class Timer:
 class Loop:
     """Each descriptor is watched for one thing: reading or writing."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_error: Optional[Callable[[Exception], object]] = None) -> None:
+        """With `on_error`, a callback that raises holds up no other."""
+        self._on_error = on_error
+        self._failures: Dict[int, int] = {}  # in a row, by descriptor
         self._selector = selectors.DefaultSelector()
         self._timers: Dict[Timer, float] = {}
         self._children: Dict[int, Callable[[int], object]] = {}
@@ -62,17 +67,46 @@ class Loop:
             timer.set(seconds)
         return timer
 
+    def every(self, seconds: float, callback: Callback) -> Timer:
+        def repeat() -> None:
+            timer.set(seconds)
+            callback()
+
+        timer = self.timer(repeat, seconds)
+        return timer
+
     def step(self) -> None:
         """Waits for something to happen, and deals with it. Timers come after descriptors."""
         soonest = min(self._timers.values(), default=time.monotonic() + 60)
         for key, _ in self._selector.select(min(soonest - time.monotonic(), 60)):
             if self._selector.get_map().get(key.fd) is key:  # an earlier callback may close it
-                key.data()
+                self._serve(key.fd, key.data)
         now = time.monotonic()
         for timer in [timer for timer, due in self._timers.items() if due <= now]:
             if self._timers.get(timer, now + 1) <= now:
                 timer.cancel()
-                timer.callback()
+                self._call(timer.callback)
+
+    def _serve(self, descriptor: int, callback: Callback) -> None:
+        failures = self._failures.pop(descriptor, 0) + 1
+        if self._call(callback):
+            return
+        if failures < MAX_FAILURES:
+            self._failures[descriptor] = failures
+        else:  # or it could take a whole core for ever
+            self.ignore(descriptor)
+
+    def _call(self, callback: Callback) -> bool:
+        """Whether it ended well."""
+        try:
+            callback()
+        except Exception as error:
+            if not self._on_error:
+                raise
+            with contextlib.suppress(MemoryError):
+                self._on_error(error)
+            return False
+        return True
 
     def _watch(self, descriptor: int, event: int, callback: Callback) -> None:
         if descriptor not in self._selector.get_map():
@@ -90,7 +124,7 @@ class Loop:
             if not pid:
                 return
             if pid in self._children:
-                self._children.pop(pid)(exit_code(status))
+                self._call(functools.partial(self._children.pop(pid), exit_code(status)))
 
 
 def exit_code(status: int) -> int:

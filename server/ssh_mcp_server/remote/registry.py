@@ -1,25 +1,42 @@
 """The jobs of one supervisor: which it has seen, which it holds, and for how long."""
 
 import time
-from typing import Dict, List
+from typing import Dict, List, Optional
 
-from .job import Job
+from .job import Job, Watched
+from .loop import Loop
+from .memory import BUDGET, give_back
+from .pipes import UNSENT
 from .protocol import Failure, Message, owner_of
 from .record import Record
-from .store import LISTED, Store
+from .store import KEPT_FOR, Store, Stored
+from .stream import SHORT_ENDS
 
-KEPT_FOR = 3600  # seconds, for output that a result had no room for
-TOTAL = 256 << 20  # bytes of output in memory
 MAX_NUMBER = 10**8
 UNSEEN, STARTED, BARRED = range(3)
 
 
+class Entry:
+    def __init__(self, job: Watched) -> None:
+        self.job = job
+        self.is_listed = False  # the model follows it by its id, so it is stored
+        self.is_stored = False  # as it is now
+        self.expires: Optional[float] = None  # set once it has ended and nobody is due to ask
+        self.counted = 0  # its part of the bytes that the registry holds
+
+
 class Registry:
-    def __init__(self, supervisor: str, store: Store) -> None:
-        self.jobs: Dict[str, Job] = {}
+    def __init__(self, loop: Loop, supervisor: str, store: Store) -> None:
+        self.has_client = True  # without one, no ended command's output stays in memory
         self._supervisor, self._store = supervisor, store
-        self._stored_at = 0.0
+        self._entries: Dict[str, Entry] = {}  # oldest first
         self._fates = bytearray()  # by job number
+        self._held = self._garbage = 0
+        self._collecting = loop.timer(self._collect)
+
+    @property
+    def jobs(self) -> List[Watched]:
+        return [entry.job for entry in self._entries.values()]
 
     def claim(self, job_id: str, fate: int) -> int:
         """Settles for good whether an id's command starts, and returns how it stood before.
@@ -32,85 +49,149 @@ class Registry:
         self._fates[number] = before or fate
         return before
 
-    def add(self, job: Job) -> None:
-        self.jobs[job.id] = job
-        job.watchers.append(lambda: self._store_if_over(job))
+    def add(self, job: Watched) -> None:
+        entry = self._entries[job.id] = Entry(job)
+        job.watchers.append(lambda: self._changed(entry))
+
+    def holds(self, job_id: str) -> bool:
+        return job_id in self._entries
 
     def find(self, job_id: str) -> Record:
-        job = self.jobs.get(job_id) or self._store.load(job_id)
-        if job:
-            return job
-        raise Failure("no-job")
+        if job_id in self._entries:
+            return self._entries[job_id].job
+        job = self._store.load(job_id)
+        if not job:
+            raise Failure("no-job")
+        self._let_go_of(job.held)
+        return job
 
-    def hand_over(self, job: Job) -> None:
+    def hand_over(self, job: Watched) -> None:
         """From now on it is listed, and can be read after this supervisor has gone."""
-        if not job.is_listed and job.expires is None and not job.failure:
-            job.is_listed = True
-            job.acknowledge(None)
-            if job.is_over:
-                self._store_if_over(job)
-            else:
-                self._store.save(job)
+        entry = self._entries.get(job.id)
+        if entry and not entry.is_listed and entry.expires is None and not job.failure:
+            entry.is_listed = True
+            if isinstance(job, Job):
+                job.pipes.acknowledge(None)
+            self._save(entry)
+
+    def store_now(self, job: Watched) -> None:
+        entry = self._entries.get(job.id)
+        if entry and entry.is_listed:
+            self._save(entry)
 
     def release(self, job_id: str, keep: bool) -> None:
-        job = self.jobs.get(job_id)
-        if job and keep:
-            job.expires = time.monotonic() + KEPT_FOR
-        elif not keep and (not job or job.is_over):
-            self.jobs.pop(job_id, None)
-            if not job or job.is_listed:
-                self._store.remove(job_id)
-        elif job:  # what it left behind goes on
-            self.hand_over(job)
+        """Its result has been delivered."""
+        entry = self._entries.get(job_id)
+        if entry and not entry.job.is_over:  # what it left behind goes on
+            self.hand_over(entry.job)
+        elif keep and entry:
+            entry.expires = time.monotonic() + KEPT_FOR
+        elif not keep:
+            self._forget(job_id)
 
-    def abandon(self, for_good: bool) -> None:
-        """The client has gone. What it never received becomes a job that the next can find."""
-        for job in list(self.jobs.values()):
-            if for_good or job.sent is None:  # output that must all arrive waits for it
-                self.hand_over(job)
-            if for_good and job.failure:
-                del self.jobs[job.id]
+    def abandon(self) -> None:
+        """The channel has closed. What the client never received becomes a job that the next one
+        can find, and output that was kept goes to disk."""
+        for entry in list(self._entries.values()):
+            if self.has_client and (entry.job.failure or _must_all_arrive(entry.job)):
+                continue  # it may come back for these
+            if entry.job.failure:
+                self._forget(entry.job.id)
+            elif entry.expires is None:
+                self.hand_over(entry.job)
+            else:
+                self._save(entry)
 
     def rows(self) -> List[Message]:
-        """Newest first."""
-        rows = {row["job"]: row for row in self._store.rows()}
-        for job in self.jobs.values():
-            if job.is_listed or not job.is_over:
-                rows[job.id] = job.row()
-        ordered = sorted(rows.values(), key=lambda row: -row["began"])
-        over = [row["job"] for row in ordered if row["state"] in ("ended", "lost")]
-        too_old = set(over[LISTED:])
-        return [row for row in ordered if row["job"] not in too_old]
+        entries = self._entries.values()
+        return [entry.job.row() for entry in entries if entry.is_listed or not entry.job.is_over]
 
-    def store(self, job: Job) -> None:
-        if job.is_listed and not job.is_over:
-            self._store.save(job)
+    def keep_house(self) -> None:
+        """Stores progress, so that a job's last words outlive a crash of the host. That also tries
+        again what a full disk refused."""
+        for entry in list(self._entries.values()):
+            if entry.expires is not None and entry.expires < time.monotonic():
+                self._drop(entry)
+            elif entry.is_listed and not entry.is_stored and not entry.job.failure:
+                self._save(entry)
 
-    def store_progress(self) -> None:
-        """So that a job's last words can be read even after a crash of the host."""
-        for job in self.jobs.values():
-            if job.is_listed and not job.is_over and job.last_output > self._stored_at:
-                self._store.save(job)
-        self._stored_at = time.monotonic()
+    def _changed(self, entry: Entry) -> None:
+        job, entry.is_stored = entry.job, False
+        if not self.holds(job.id):
+            return
+        self._count(entry)
+        if job.is_over and entry.is_listed and not job.failure:
+            self._save(entry)
+        if self._held > BUDGET:
+            self._make_room()
 
-    def trim(self) -> None:
-        """Drops what has expired. Over the total, the oldest go, and then the biggest shrink."""
-        excess = sum(job.held for job in self.jobs.values()) - TOTAL
-        for job in list(self.jobs.values()):
-            if job.expires is not None and (excess > 0 or job.expires < time.monotonic()):
-                excess -= self.jobs.pop(job.id).held
-        streams = [s for job in self.jobs.values() if job.sent is None for s in job.streams]
-        while excess > 0 and streams:
-            biggest = max(streams, key=lambda stream: stream.held)
-            held = biggest.held
-            if held < 1 << 20:
+    def _save(self, entry: Entry) -> None:
+        job = entry.job
+        stored = self._store.save(job) if entry.is_listed else self._store.save_kept(job)
+        entry.is_stored = stored is not Stored.NOTHING
+        if not job.is_over:
+            return
+        entry.expires = entry.expires or time.monotonic() + KEPT_FOR
+        if stored is Stored.WHOLE or not self.has_client:
+            self._give_up_output(entry)
+
+    def _make_room(self) -> None:
+        """The oldest output that was only kept goes first, and then the biggest streams shrink."""
+        for entry in list(self._entries.values()):
+            if self._held > BUDGET and entry.expires is not None:
+                self._give_up_output(entry)
+        while self._held > BUDGET:
+            shrinkable = [
+                (stream, entry)
+                for entry in self._entries.values()
+                for stream in entry.job.streams
+                if stream.held > 2 * _least_kept(entry.job)
+            ]
+            if not shrinkable:
                 return
-            biggest.shrink(held // 4)
-            excess -= held - biggest.held
+            stream, entry = max(shrinkable, key=lambda pair: pair[0].held)
+            stream.shrink(max(stream.held // 4, _least_kept(entry.job)))
+            self._count(entry)
 
-    def _store_if_over(self, job: Job) -> None:
-        if job.is_over and job.is_listed and not job.failure:
-            if self._store.save(job):
-                self.jobs.pop(job.id, None)
-            else:
-                job.expires = time.monotonic() + KEPT_FOR
+    def _give_up_output(self, entry: Entry) -> None:
+        if entry.is_stored or not entry.is_listed:
+            self._drop(entry)
+            return
+        for stream in entry.job.streams:  # only we can say how it ended
+            stream.shrink(SHORT_ENDS)
+        self._count(entry)
+
+    def _count(self, entry: Entry) -> None:
+        held = entry.job.held
+        self._held += held - entry.counted
+        entry.counted = held
+
+    def _forget(self, job_id: str) -> None:
+        entry = self._entries.get(job_id)
+        if entry:
+            self._drop(entry)
+        if not entry or entry.is_listed or entry.is_stored:
+            self._store.remove(job_id)
+
+    def _drop(self, entry: Entry) -> None:
+        del self._entries[entry.job.id]
+        self._held -= entry.counted
+        self._let_go_of(entry.counted)
+
+    def _let_go_of(self, size: int) -> None:
+        self._garbage += size
+        if self._garbage > BUDGET // 16 or (self._garbage and not self.has_client):
+            self._collecting.set(0)
+
+    def _collect(self) -> None:
+        self._garbage = 0
+        give_back()
+
+
+def _must_all_arrive(job: Watched) -> bool:
+    return isinstance(job, Job) and job.pipes.sent is not None
+
+
+def _least_kept(job: Watched) -> int:
+    """Of each end. A pipe can hold another megabyte when its command is held up."""
+    return UNSENT + (1 << 20) if _must_all_arrive(job) else SHORT_ENDS

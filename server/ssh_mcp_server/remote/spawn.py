@@ -1,16 +1,21 @@
 """Starts a program in a session of its own."""
 
+import contextlib
 import fcntl
 import os
 import signal
 import subprocess
+import sys
 import termios
-from typing import Callable, Dict, List, NamedTuple, Optional
+import zlib
+from typing import Callable, Dict, Iterator, List, NamedTuple, Optional
 
 from .loop import Loop
 from .protocol import Failure
 
 MAX_DESCRIPTORS = 4096
+RLIMIT_LOCKS = 10
+STRAY_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)  # which the supervisor survives
 
 
 class Program(NamedTuple):
@@ -54,20 +59,41 @@ def spawn(program: Program, prepare: Optional[Callable[[], object]] = None) -> i
         raise Failure("no-cwd", program.folder)
     stdin, stdout, stderr = program.descriptors
     try:
-        child = subprocess.Popen(
-            program.argv,
-            stdin=stdin,
-            stdout=stdout,
-            stderr=stderr,
-            cwd=program.folder,
-            env=dict(program.environment, PWD=program.folder),
-            start_new_session=not prepare,
-            preexec_fn=_take_terminal if program.terminal else prepare,
-        )
+        with _tagged(program.environment.get("SSH_MCP_JOB")):
+            child = subprocess.Popen(
+                program.argv,
+                stdin=stdin,
+                stdout=stdout,
+                stderr=stderr,
+                cwd=program.folder,
+                env=dict(program.environment, PWD=program.folder),
+                start_new_session=not prepare,
+                preexec_fn=_take_terminal if program.terminal else prepare,
+            )
     except OSError as error:
         raise Failure("cannot-start", f"{program.argv[0]}: {error.strerror}") from None
     child.returncode = 0  # the loop reaps it, so Popen must not
     return child.pid
+
+
+def tag_of(job_variable: str) -> int:
+    """A job's processes are known by SSH_MCP_JOB, but ssh-agent hides its environment, and a daemon
+    may write its title over it. So they also inherit this number as their limit of file locks,
+    which Linux ignores, and shows to all in /proc."""
+    return 1 << 30 | zlib.crc32(job_variable.encode()) >> 2
+
+
+@contextlib.contextmanager
+def _tagged(job_variable: Optional[str]) -> Iterator[None]:
+    with contextlib.ExitStack() as undo:
+        if job_variable and sys.platform == "linux":
+            with contextlib.suppress(ImportError, OSError, ValueError):
+                import resource
+
+                limits = resource.getrlimit(RLIMIT_LOCKS)
+                resource.setrlimit(RLIMIT_LOCKS, (tag_of(job_variable), limits[1]))
+                undo.callback(resource.setrlimit, RLIMIT_LOCKS, limits)
+        yield
 
 
 def _take_terminal() -> None:
@@ -77,7 +103,8 @@ def _take_terminal() -> None:
 def become_child(*kept: int) -> None:
     """After a fork: lets go of the supervisor's signals, and of other commands' pipes."""
     signal.set_wakeup_fd(-1)
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    for number in (signal.SIGCHLD, *STRAY_SIGNALS):
+        signal.signal(number, signal.SIG_DFL)
     edges = [2, *sorted(kept), MAX_DESCRIPTORS]
     for below, above in zip(edges, edges[1:]):
         os.closerange(below + 1, above)

@@ -1,9 +1,12 @@
 """Keeps the start and the end of a command's stdout or stderr, in memory."""
 
 import zlib
-from typing import List, NamedTuple
+from typing import List, NamedTuple, Tuple
 
-KEEP = 16 << 20  # bytes at each end
+from .memory import BUDGET
+
+KEEP = min(16 << 20, BUDGET // 3)  # bytes at each end
+SHORT_ENDS = 32 << 10  # where there is no room for that
 
 
 class Piece(NamedTuple):
@@ -27,18 +30,32 @@ class Stream:
 
     def add(self, data: bytes) -> None:
         room = self.keep - len(self.head) if len(self.head) == self.size else 0
-        self.head += data[:room]
-        self.tail += data[room:]
+        try:
+            self.head += data[:room]
+            self.tail += data[room:]
+        except MemoryError:  # this leaves a gap, which whoever reads it sees by the offsets
+            self.keep = SHORT_ENDS
+            self.tail.clear()
+            del self.head[min(self.size, self.keep) :]
+            self.tail += data
         del self.tail[: -self.keep]
         self.size += len(data)
         self.newlines += data.count(b"\n")
         self.checksum = zlib.crc32(data, self.checksum)
 
+    def cut(self, keep: int) -> Tuple[bytearray, bytearray]:
+        """The head and the tail, with at most that much of each."""
+        head, tail = self.head, self.tail
+        if max(len(head), len(tail)) <= keep:
+            return head, tail
+        if self.held == self.size and len(tail) < keep:
+            return head[:keep], head[max(keep, self.size - keep) :] + tail
+        return head[:keep], tail[-keep:]
+
     def shrink(self, keep: int) -> None:
         """From now on, keeps only this much of each end."""
-        if len(self.head) > keep and self.held == self.size:
-            self.tail = self.head[keep:] + self.tail
-        self.keep, self.head, self.tail = keep, self.head[:keep], self.tail[-keep:]
+        self.head, self.tail = self.cut(keep)
+        self.keep = keep
 
     def read(self, start: int, end: int) -> List[Piece]:
         """What is still held of that range."""
