@@ -1,6 +1,7 @@
 import contextlib
 import json
 import shutil
+from pathlib import Path
 
 import psutil
 import pytest
@@ -62,4 +63,6 @@ def bundle(build):
 @pytest.fixture
 def host(account, sshd, bundle):
     yield Host(account, sshd, bundle)
-    shutil.rmtree(f"/tmp/ssh-mcp-{account.uid}", ignore_errors=True)
+    usual = Path(f"/tmp/ssh-mcp-{account.uid}")
+    for folder in [usual, *usual.parent.glob(f"{usual.name}.*")]:
+        shutil.rmtree(folder, ignore_errors=True)

@@ -31,7 +31,7 @@ async def test_a_server_answers_later_calls_until_the_policy_changes(host):
         assert await box.text(FETCH) == "served\n[exit 0]"
         host.policy(denyRead=["~/tax"])
         said = await box.text(FETCH)
-        assert "ran in a new sandbox" in said and "--allow-domain localhost:8000" in said
+        assert "ran in a new sandbox" in said and "8000 runs in another srt sandbox" in said
         assert "still running" in await box.text(job=job, wait=0) and len(host.sandboxes()) == 2
         await box.text(job=job, stop=True)
         wait_until(lambda: len(host.sandboxes()) == 1)

@@ -3,8 +3,8 @@ import random
 
 import pytest
 
-from ssh_mcp_server.errors import Problem
-from ssh_mcp_server.sandbox.policy import KEYS, Policy
+from ssh_mcp_server.remote.protocol import Failure
+from ssh_mcp_server.remote.sandbox.policy import KEYS, Policy
 from support.hosts import NODE, NPM_BIN, sh
 
 CLEAN = json.dumps({"filesystem": {"allowWrite": ["~/wörk/**", "src"], "denyRead": []}}, indent=2)
@@ -66,7 +66,7 @@ def test_a_policy_reads_the_same_however_it_was_saved(encoding):
     ids=lambda value: value[:30],
 )
 def test_a_faulty_policy_names_its_cause(content, message):
-    with pytest.raises(Problem, match=message):
+    with pytest.raises(Failure, match=message):
         read(content)
 
 
@@ -86,7 +86,7 @@ def test_any_json_is_read_or_refused():
     for _ in range(5000):
         try:
             policy = read(json.dumps(anything(chance.randint(1, 5))))
-        except Problem:
+        except Failure:
             continue
         accepted += 1
         assert all(entry.path.startswith("/") for entry in policy.entries)

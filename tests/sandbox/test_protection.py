@@ -147,6 +147,49 @@ def test_a_writable_tmp_leaves_srts_own_folders_alone(host):
     assert "Read-only" in ran.stderr and "busy" in ran.stderr
 
 
-def test_a_private_folder_that_another_account_made_is_refused(host):
-    Path(f"/tmp/ssh-mcp-{host.account.uid}").mkdir(mode=0o777)
-    assert "as a folder of this account's own" in host.verb("run", "true").stderr
+def test_a_private_folder_that_another_account_made_is_left_alone(host):
+    (host.home / ".srt-settings.json").unlink()  # so that the probes run too
+    taken = Path(f"/tmp/ssh-mcp-{host.account.uid}")
+    taken.mkdir()
+    taken.chmod(0o777)
+    old = host.write("work/srt-old/file", "").parent
+    os.utime(old, (0, 0))
+    for name in ("run", "tmp", "cache"):
+        (taken / name).symlink_to(host.home / "work")
+    ran = host.verb("run", "mktemp; ls work; chmod 777 $TMPDIR; touch $TMPDIR/../run/a")
+    made, *listing = ran.stdout.splitlines()
+    assert made.startswith(f"{host.home}/.ssh-mcp-sandbox/tmp/") and "Read-only" in ran.stderr
+    assert listing == ["notes", "srt-old"] and len(list(taken.iterdir())) == 3
+    assert host.verb("run", f"ls {made}").returncode == 0
+
+
+async def test_the_folders_that_srt_opens_unasked_are_read_only_unless_listed(host, request):
+    folders = [Path("/tmp/claude"), host.home / ".npm/_logs", host.home / ".claude/debug"]
+    if not folders[0].exists():
+        request.addfinalizer(lambda: shutil.rmtree(folders[0]))
+    host.outside(f"mkdir -p {' '.join(map(str, folders))}")
+    attempt = f"for f in {' '.join(map(str, folders))}; do [ -w $f ] && echo $f; done; true"
+    assert len(host.outside(attempt).split()) == 3
+    async with host.serve() as box:
+        assert await box.text(attempt) == "[exit 0]"
+        host.policy(allowWrite=["~/work", "~/.npm"])
+        said = await box.text(attempt)
+        assert [str(folder) in said.splitlines() for folder in folders] == [False, True, False]
+        host.policy(allowWrite=["~/.npm/_logs/mine"])
+        assert f"List {folders[1]} instead" in await box.error("true")
+
+
+def test_work_can_be_fetched_safely_from_a_repository_that_commands_have_changed(host):
+    """git run in that repository obeys them, which is why the manual says to fetch from it."""
+    commit = "git -c user.name=a -c user.email=a@a.invalid commit -q --allow-empty -m"
+    host.outside(f"git init -q work/a; git clone -q work/a safe; cd work/a; {commit} first")
+    canary = f"touch {host.home}/ran"
+    steps = f"""cd work/a; {commit} second; cp -r .git .git2; echo ../.git2 > .git/commondir
+        for key in core.fsmonitor uploadpack.packObjectsHook core.alternateRefsCommand; do
+            git config -f .git2/config $key '{canary}; false'
+        done"""
+    assert host.verb("run", steps).returncode == 0
+    fetched = host.outside("cd safe; git fetch -q ~/work/a HEAD; git log --format=%s FETCH_HEAD")
+    assert fetched == "second\nfirst\n" and not (host.home / "ran").exists()
+    host.outside("git -C work/a status")
+    assert (host.home / "ran").exists()

@@ -1,7 +1,15 @@
 import json
+import re
 import shutil
+from pathlib import Path
 
-from ssh_mcp_server.sandbox.probes import SIGNALS, WAYS_OUT
+import pytest
+
+from ssh_mcp_server.remote.sandbox import remedies
+from ssh_mcp_server.remote.sandbox.probes import SIGNALS, WAYS_OUT
+from ssh_mcp_server.sandbox.description import describe_sandbox
+from ssh_mcp_server.settings import Settings
+from support.bundles import login_flags
 from support.hosts import NPM_BIN, wait_until
 
 PROBES = len(WAYS_OUT) + len(SIGNALS)
@@ -77,10 +85,10 @@ def test_it_prints_the_commands_for_what_is_missing(host):
 def test_every_probe_notices_a_sandbox_that_does_nothing(host):
     host.fake_srt('#!/bin/sh\nshift 3\nexec "$@"\n')
     done = host.verb("sandbox")
-    # There is no proxy to get through, and the other two are our own doing and not srt's.
+    # There is no proxy to get through, and the other is our own doing and not srt's.
     held = [line[6:] for line in done.stdout.splitlines() if line.startswith("ok ")]
-    assert held == [WAYS_OUT["proxy"][0], WAYS_OUT["impersonate"][0], SIGNALS["STOP"]], done.stderr
-    assert done.returncode == 1 and done.stdout.count("FAIL") == PROBES - 3
+    assert held == [WAYS_OUT["proxy"][0], WAYS_OUT["impersonate"][0]], done.stderr
+    assert done.returncode == 1 and done.stdout.count("FAIL") == PROBES - 2
     assert not list(host.home.rglob(".ssh-mcp-probe*"))
     assert host.verb("check").returncode == 1
     (host.home / ".srt-settings.json").unlink()
@@ -100,3 +108,33 @@ def test_the_proxy_probe_notices_an_srt_that_allows_more_than_the_policy(host):
     host.fake_srt(f'#!/bin/sh\nshift 2\nexec {NPM_BIN}/srt --settings {other} "$@"\n')
     done = host.verb("check")
     assert done.returncode == 1 and "the proxy refuses what is not listed" in done.stdout
+
+
+def test_a_bwrap_that_denies_srts_own_namespace_has_a_remedy_that_is_then_used(host, new_sshd):
+    """As under Ubuntu's AppArmor profile, plain bubblewrap works but srt cannot start in it."""
+    denying = '#!/bin/sh\nexec /usr/bin/bwrap --unshare-user --disable-userns "$@"\n'
+    host.write("bin/bwrap", denying, 0o755)
+    said = host.verb("run", "true").stderr
+    assert "apply-seccomp" in said and "profile ssh-mcp-bwrap" in said
+    # The remedy's first step, seen by one sshd alone.
+    install = re.search(r"sudo (install .*)", said)[1]
+    script = f'mount -t tmpfs none /usr/local/lib && {install} && exec "$@"'
+    sshd = new_sshd(prefix=["unshare", "--mount", "sh", "-c", script, "sh"])
+    ran = host.bundle.verb("run", "echo $SANDBOX_RUNTIME", *login_flags(host.account, sshd))
+    assert ran.stdout == "1\n", ran.stderr
+
+
+@pytest.mark.quick
+def test_the_manual_gives_the_same_commands_as_the_errors():
+    manual = " ".join((Path(__file__).parents[2] / "docs/sandbox.md").read_text().split())
+    for remedy in (remedies.INSTALL_SRT, remedies.ALLOW_BWRAP, *remedies.INSTALL_NODE.split("&&")):
+        assert " ".join(remedy.split()) in manual
+
+
+@pytest.mark.quick
+def test_the_description_names_the_folders_and_domains():
+    assert "Writable: ~/work and $TMPDIR. Network: none." in describe_sandbox(Settings("box"))
+    domains = ("*.a.invalid", *(f"{n}.invalid" for n in range(12)))
+    said = describe_sandbox(Settings("box", allow_write=("site", "/srv"), allow_domain=domains))
+    assert "~/site, /srv and $TMPDIR. Network: *.a.invalid, a.invalid, 0.invalid" in said
+    assert "7.invalid and 4 more." in said

@@ -123,8 +123,8 @@ async def test_without_a_policy_the_settings_make_one(host):
     host.write(".aws/credentials", "secret")
     async with host.serve("--allow-write", "~/site", "--allow-domain", "*.a.invalid") as box:
         said = await box.text("touch site/a; cat .aws/credentials 2>/dev/null")
-        assert f"Writable: {host.home}/site and $TMPDIR. Network: *.a.invalid, a.invalid" in said
-        assert (host.home / "site/a").exists() and "secret" not in said and not policy.exists()
+        assert said == "[exit 1]"
+        assert (host.home / "site/a").exists() and not policy.exists()
         assert "add it to this server's allow_write setting" in await box.text("touch ~/work/a")
         host.policy()
         said = await box.text("touch site/b")

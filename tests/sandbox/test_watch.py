@@ -11,7 +11,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="inotify is Linu
 AT_THE_LIMIT = """
 import sys
 from ssh_mcp_server.remote.loop import Loop
-from ssh_mcp_server.remote.sandbox_watch import Watch
+from ssh_mcp_server.remote.sandbox.watch import Watch
 with open("/proc/sys/user/max_inotify_watches", "w") as limit:  # of this namespace alone
     limit.write("20")
 watch = Watch(Loop(), lambda: None)
@@ -34,7 +34,7 @@ def loop():
 @pytest.mark.quick
 @pytest.mark.parametrize("pattern", ["**/key", "*/key", "a/**/k*", "?/[ab]/key"])
 def test_every_new_match_is_noticed_and_little_else(loop, tmp_path, pattern):
-    from ssh_mcp_server.remote.sandbox_watch import Watch
+    from ssh_mcp_server.remote.sandbox.watch import Watch
 
     chance, noticed, needless = random.Random(pattern), 0, 0
 

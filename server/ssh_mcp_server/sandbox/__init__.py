@@ -1,1 +1,1 @@
-"""Runs commands under srt, with a policy that they cannot get round."""
+"""The client's part of the srt sandbox: settings out, hints back. remote/sandbox/ has the rest."""

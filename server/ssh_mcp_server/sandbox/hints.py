@@ -7,7 +7,9 @@ import sys
 from fnmatch import fnmatchcase
 from shlex import quote
 
-from ..remote.survey_guarded import EDITOR_SETTINGS
+from ..remote.protocol import Message
+from ..remote.sandbox.guarded import EDITOR_SETTINGS
+from ..remote.sandbox.paths import POLICY, WILDCARD, absolute, lies_in
 from ..settings import FROM_FORM, Settings
 from ..settings.limits import (
     WORK_FOLDER,
@@ -16,12 +18,8 @@ from ..settings.limits import (
     from_home,
     with_bare_domains,
 )
-from ..settings.paths import is_within
-from .plan import Plan
-from .policy import FILE, WILDCARD, absolute
-from .protect import within_any
+from .description import MAX_LISTED, listed
 
-MAX_LISTED = 10
 READ_ONLY = r"Read-only file system|read-only file system|EROFS"
 BUSY = r"Device or resource busy|EBUSY"
 GIT_SETTINGS = r"\.git/(config|hooks).*(busy|Read-only)|could not (lock|write|set).*config"
@@ -45,34 +43,32 @@ LISTS = {"allow_write": "filesystem.allowWrite", "allow_domain": "network.allowe
 
 
 class Hints:
-    def __init__(self, plan: Plan, settings: Settings) -> None:
-        self._plan, self._settings = plan, settings
+    def __init__(self, view: Message, settings: Settings) -> None:
+        """`view` is the host's account of the sandbox, from remote/sandbox/plan.py."""
+        self._view, self._settings = view, settings
 
     def about_policy(self) -> str | None:
-        """Said once, if the policy is not what someone who reads the settings would think."""
-        plan, settings = self._plan, self._settings
-        if plan.is_default:
-            return (
-                f"The host has no {FILE}, so the sandbox follows this server's settings. Writable:"
-                f" {self._writable}. Network: {self._domains}"
-            )
-        home = plan.account.home
-        wanted = [absolute(from_home(folder), home, home) for folder in settings.allow_write]
-        allowed = [entry.path for entry in plan.policy.listed("allowWrite")]
+        """Said once, if the policy is not what the settings and the tool's description say."""
+        view, settings = self._view, self._settings
+        if view["is_default"]:
+            return None
+        home, allowed = view["home"], view["listed"]
+        folders = settings.allow_write or [WORK_FOLDER]
+        wanted = [absolute(from_home(folder), home, home) for folder in folders]
         lacking = [
             *(folders_beyond(wanted, allowed) if allowed else wanted),
-            *domains_beyond(settings.allow_domain, plan.domains),
+            *domains_beyond(settings.allow_domain, view["domains"]),
         ]
         further = [
-            *folders_beyond(allowed, wanted or [absolute(WORK_FOLDER, home, home)]),
-            *domains_beyond(plan.domains, with_bare_domains(settings.allow_domain)),
+            *folders_beyond(allowed, wanted),
+            *domains_beyond(view["domains"], with_bare_domains(settings.allow_domain)),
         ]
         differences = {"It does not allow": lacking, "It also allows": further}
-        said = [f"{how} {_listed(names)}." for how, names in differences.items() if names]
+        said = [f"{how} {listed(names)}." for how, names in differences.items() if names]
         if not said:
             return None
         return (
-            f"The host's {FILE} applies in place of this server's settings. {' '.join(said)}"
+            f"The host's {POLICY} applies in place of this server's settings. {' '.join(said)}"
             " The user can edit that file, or delete it to go by the settings"
         )
 
@@ -82,12 +78,11 @@ class Hints:
         blocked = f"The srt sandbox blocked {domain}"
         if not is_certain:
             blocked += " for this command or another that was running"
-        denied = [str(rule) for rule in self._plan.policy.items("network.deniedDomains")]
-        if not domains_beyond([address], denied):
-            return f"{blocked}. It is in deniedDomains in {FILE}"
+        if not domains_beyond([address], self._view["denied_domains"]):
+            return f"{blocked}. It is in deniedDomains in {POLICY}"
         return f"{blocked}. {self._to_allow('allow_domain', domain)}"
 
-    def about_output(self, output: str) -> list[str]:
+    def about_output(self, output: str, served_elsewhere: list[int]) -> list[str]:
         # Most output has no such line. Cutting the others bounds the time that the patterns take.
         output = "\n".join(line[:1000] for line in output.splitlines() if ANY_SIGN.search(line))
         hints = []
@@ -102,7 +97,7 @@ class Hints:
             hints.append(
                 "This repository was made outside the srt sandbox, so its config and hooks are"
                 " read-only. Use `git -c name=value ...`, or the user can set"
-                f" filesystem.allowGitConfig in {FILE}"
+                f" filesystem.allowGitConfig in {POLICY}"
             )
         if not hints and (writes := _lines(output, f"{READ_ONLY}|{BUSY}")):
             hints.append(self._about_write(writes))
@@ -112,15 +107,9 @@ class Hints:
                 f" {self._domains}. {self._to_allow('allow_domain', 'DOMAIN')}"
             )
         elif port := OWN_PORT.search(_lines(output, REFUSED)):
-            hints.append(
-                f"Nothing in this srt sandbox listens on port {port[2]}. If you started that"
-                " server, it has ended or is in another sandbox: the read tool has its own, and a"
-                " restart of the client starts a new one. If it is the host's own service, it is"
-                " blocked."
-                f" {self._to_allow('allow_domain', f'{port[1]}:{port[2]}')}"
-            )
+            hints.append(self._about_port(port[1], int(port[2]), served_elsewhere))
         unread = _lines(output, f"{DENIED}|{MISSING}")
-        named = next((path for path in self._plan.protection.hidden if path in unread), None)
+        named = next((path for path in self._view["hidden"] if path in unread), None)
         if hidden := self._hidden_in(_lines(output, NOT_FOR_GIT)):
             hints.append(
                 f"The srt sandbox hides {hidden}. List it in .gitignore, so that git skips it"
@@ -134,15 +123,26 @@ class Hints:
             )
         return hints
 
+    def _about_port(self, host: str, port: int, served_elsewhere: list[int]) -> str:
+        if port in served_elsewhere:
+            return (
+                f"The server on port {port} runs in another srt sandbox, such as an earlier chat's,"
+                ' and each sandbox has its own localhost. job: "list" shows it if it is a job.'
+                " Stop it and start it again, to reach it from here"
+            )
+        return (
+            f"Nothing in this srt sandbox listens on port {port}. If it is the host's own service,"
+            f" it is blocked. {self._to_allow('allow_domain', f'{host}:{port}')}"
+        )
+
     def _hidden_in(self, lines: str) -> str | None:
         """Goes by the last part of a hidden path, since messages often have relative paths."""
         names = set(re.findall(r"""[^\s/:'"\u2018\u2019]+(?=[/:'"\u2019]|$)""", lines, re.M))
-        protection = self._plan.protection
-        for path in protection.hidden:
+        for path in self._view["hidden"]:
             last = posixpath.basename(path)
-            is_near = WILDCARD.search(path) or within_any(path, protection.writable)
+            is_near = WILDCARD.search(path) or lies_in(path, *self._view["writable"])
             if is_near and last.strip("*") and any(fnmatchcase(name, last) for name in names):
-                return path
+                return str(path)
         return None
 
     def _about_removal(self, lines: str) -> list[str]:
@@ -160,23 +160,23 @@ class Hints:
         ]
 
     def _about_write(self, lines: str) -> str:
-        found, protection = PATH.search(lines), self._plan.protection
+        found = PATH.search(lines)
         path = posixpath.normpath(found[0]) if found else ""
         blocked = f"The srt sandbox blocked a write{f' to {path}' if path else ''}."
-        if self._plan.message["kind"] == "read":
+        if self._view["read_only"]:
             return f"{blocked} This tool can write nothing"
         if not path and EDITOR_SETTING.search(lines):
             return f"{blocked} Editors' settings are read-only, so only the user can change them"
-        if within_any(path, protection.writable):
+        if lies_in(path, *self._view["writable"]):
             return f"{blocked} It is in denyWrite, or is a setting of git or an editor"
         blocked += f" Writable: {self._writable}"
         if not path:
             return f"{blocked}. {self._to_allow('allow_write', 'FOLDER')}"
-        if within_any(path, TEMPORARY) and not is_within(path, self._plan.account.home):
+        if lies_in(path, *TEMPORARY) and not lies_in(path, self._view["home"]):
             return f"{blocked}. Put temporary files in $TMPDIR"
         is_folder = re.search("director|mkdir|work tree", lines)
         for folder in [posixpath.dirname(path), *([path] if is_folder else [])]:
-            if not protection.way_out(folder):
+            if not (folder in self._view["never"] or lies_in(folder, *self._view["never_in"])):
                 return f"{blocked}. {self._to_allow('allow_write', folder)}"
         return f"{blocked}. That folder cannot be allowed, since the host runs code from it"
 
@@ -186,8 +186,8 @@ class Hints:
         way = f"add it to this server's {setting} setting"
         if FROM_FORM in os.environ:
             way = "add it to the sandbox's fields in this extension's settings"
-        if not self._plan.is_default:
-            way = f"add it to {LISTS[setting]} in {FILE} on the host"
+        if not self._view["is_default"]:
+            way = f"add it to {LISTS[setting]} in {POLICY} on the host"
         elif "built in" in origins:  # either list, once built in, keeps both from growing
             way = f"build the bundle again with {flag} added"
         elif any(origins):  # a run-time value may stand over a built-in one
@@ -208,11 +208,11 @@ class Hints:
 
     @property
     def _writable(self) -> str:
-        return f"{_listed(self._plan.protection.writable) or 'nothing'} and $TMPDIR"
+        return f"{listed(self._view['writable']) or 'nothing'} and $TMPDIR"
 
     @property
     def _domains(self) -> str:
-        return _listed(self._plan.domains) or "none"
+        return listed(self._view["domains"]) or "none"
 
 
 def _lines(output: str, pattern: str) -> str:
@@ -220,7 +220,3 @@ def _lines(output: str, pattern: str) -> str:
     return "\n".join(
         [line for line in output.splitlines() if re.search(pattern, line)][:MAX_LISTED]
     )
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(names[:MAX_LISTED])

@@ -7,20 +7,13 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 
 from ..bundle import Bundle
-from ..errors import Problem
 from ..person import Terminal
 from ..records import logs
+from ..remote.sandbox.paths import POLICY
 from ..runner import Call, Runner
-from ..sandbox import draft
-from ..sandbox.account import inspect
 from ..sandbox.backend import Sandboxed
-from ..sandbox.plan import allowed_domains, read_policy
-from ..sandbox.policy import FILE
-from ..sandbox.protect import Protection
-from ..sandbox.survey import survey
 from ..settings import layers, wrapper
 from ..settings.layers import Raw
-from ..settings.limits import from_home
 
 LISTS = ("allow_write", "allow_domain")
 
@@ -62,34 +55,16 @@ async def _set_up(call: Call, folders: list[str], domains: list[str], hidden: li
     assert isinstance(backend, Sandboxed)
     for notice in call.runner.host.take_notices():
         print(notice)
-    on_host = backend.host_call(call.caller)
-    account = await inspect(on_host, backend.srt)
-    print(f"Found {account.srt} and {account.node}.")
-    old = read_policy(account, call.settings)
-    Protection(account, old, await survey(on_host, account, old))  # names its faults by line
-    new = draft.extend(old, "Nothing was written:", folders, domains, hidden)
-    Protection(account, new, await survey(on_host, account, new))
-
-    writable = new.listed("allowWrite")
-    given = [*map(from_home, folders)]
-    wanted = [e.path for e in writable if e.written in given or e not in old.entries]
-    if why_not := await on_host("sandbox_files.make_folders", paths=wanted):
-        raise Problem(
-            f"Nothing was written: {why_not}.",
-            "Give a folder on the host, and quote a ~ so that your own shell leaves it alone.",
-        )
-    if new.data == old.data:
-        print(f"{FILE} needs no change.")
-    else:
-        if backup := await on_host("sandbox_files.write_policy", text=new.text, old=account.policy):
-            print(f"Kept the old policy as {backup}.")
-        print(f"Wrote {FILE}.")
-    print("Writable:", ", ".join([*(entry.path for entry in writable), "$TMPDIR"]))
-    print("Network:", ", ".join(allowed_domains(new)) or "none")
-    added = [entry.path for entry in new.listed("denyRead") if entry.written not in draft.SECRETS]
-    print("Hidden:", ", ".join(["keys and credentials", *added]))
+    done = await backend.extend_policy(folders, domains, hidden, call.caller)
+    print(f"Found {' and '.join(done['programs'])}.")
+    if done["backup"]:
+        print(f"Kept the old policy as {done['backup']}.")
+    print(f"Wrote {POLICY}." if done["is_changed"] else f"{POLICY} needs no change.")
+    print("Writable:", ", ".join([*done["writable"], "$TMPDIR"]))
+    print("Network:", ", ".join(done["domains"]) or "none")
+    print("Hidden:", ", ".join(["keys and credentials", *done["hidden"]]))
 
     outcomes = await backend.verify(call.caller)
-    for probe, held, detail in outcomes:
-        print(f"ok    {probe}" if held else f"FAIL  {probe}: {detail}")
-    return all(outcome.held for outcome in outcomes)
+    for probe, failure in outcomes:
+        print(f"FAIL  {probe}: {failure}" if failure else f"ok    {probe}")
+    return not any(failure for _, failure in outcomes)

@@ -1,10 +1,14 @@
-"""Finds the settings of git and editors in writable folders. Those programs run what they say."""
+"""Finds the settings of git and editors in writable folders. Those programs run what they say.
+
+Keeping them read-only saves the user's own hooks and remotes. It cannot make git safe to run
+outside: a command can always add a repository of its own, as a submodule for example.
+"""
 
 import contextlib
 import os
 from typing import Iterator, List, Optional
 
-from .survey_login import entries
+from .paths import entries
 
 EDITOR_SETTINGS = (".mcp.json", ".vscode", ".idea", ".claude")
 GIT_SETTINGS = ("hooks", "config")

@@ -1,8 +1,12 @@
-"""Paths travel as UTF-8, but Python on the host names files by its locale, which may be another."""
+"""Paths travel as UTF-8, but Python on the host names files by its locale, which may be another.
 
-import functools
+In this folder every text is `native`. It is converted where it arrives and where it leaves.
+"""
+
 import os
 from typing import Any, Callable
+
+from ..protocol import Failure
 
 
 def native(value: Any) -> Any:
@@ -14,12 +18,14 @@ def portable(value: Any) -> Any:
     return _convert(value, lambda text: os.fsencode(text).decode("utf-8", "surrogateescape"))
 
 
-def called_by_client(function: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(function)
-    def converting(**arguments: Any) -> Any:
-        return portable(function(**native(arguments)))
+def is_utf8(text: str) -> bool:
+    """srt cannot name any other file."""
+    return not any("\ud800" <= character <= "\udfff" for character in portable(text))
 
-    return converting
+
+def refusal(cause: str, fix: str = "") -> Failure:
+    """The client shows the first line as the cause, and the rest as the next step."""
+    return Failure("sandbox", portable(cause.replace("\n", " ") + "\n" + fix))
 
 
 def _convert(value: Any, change: Callable[[str], str]) -> Any:

@@ -15,9 +15,10 @@ import time
 from collections import deque
 from typing import Callable, Deque, Dict, Iterable, Iterator, List, Optional, Set, Tuple
 
-from .loop import Loop, read
-from .protocol import Failure
-from .survey_login import entries
+from ..loop import Loop, read
+from ..protocol import Failure
+from .paths import entries, lies_in
+from .text import refusal
 
 MODIFIED, MOVED_FROM, MOVED_TO, CREATED, DELETED = 0x2, 0x40, 0x80, 0x100, 0x200
 OVERFLOW, WATCH_GONE, ADD_TO_MASK = 0x4000, 0x8000, 0x20000000
@@ -26,10 +27,6 @@ NAMES = APPEARED | DELETED | MOVED_FROM
 EVENT = struct.Struct("iIII")
 # Seconds of work at a time, so that a big tree delays no other call.
 SLICE, BEFORE_A_COMMAND = 0.005, 0.05
-AT_LIMIT = (
-    "The sandbox cannot watch the paths that it hides, because this account has reached the limit"
-    " fs.inotify.{}. Raise it with sysctl, or narrow the policy's patterns"
-)
 
 libc = ctypes.CDLL(None, use_errno=True)
 
@@ -68,7 +65,7 @@ class Watch:
         self.failure: Optional[Failure] = None
         self._descriptor: int = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
         if self._descriptor < 0:
-            raise Failure("sandbox", AT_LIMIT.format("max_user_instances"))
+            raise _at_limit("max_user_instances")
         self._loop, self._on_idle = loop, on_idle
         self._labels: Set[str] = set()
         self._contents: Dict[int, str] = {}
@@ -135,7 +132,7 @@ class Watch:
             self._descriptor, os.fsencode(path), mask | ADD_TO_MASK
         )
         if number < 0 and ctypes.get_errno() in (errno.ENOSPC, errno.ENOMEM):
-            self.failure = Failure("sandbox", AT_LIMIT.format("max_user_watches"))
+            self.failure = _at_limit("max_user_watches")
             self.close()  # the account's other programs need watches too
         return number
 
@@ -187,7 +184,7 @@ class Watch:
             self.changed.update(step.label for step in matching if not step.rest)
         if stat.S_ISLNK(mode):
             target = os.path.realpath(path)
-            if not os.path.isdir(target) or f"{folder}/".startswith(target.rstrip("/") + "/"):
+            if not os.path.isdir(target) or lies_in(folder, target):
                 return  # like srt, we follow no link back up the tree
         elif not stat.S_ISDIR(mode):
             return
@@ -195,6 +192,14 @@ class Watch:
         below = [each for step in following if step for each in step.alternatives()]
         if below:
             self._unvisited.append((path, below, is_new))
+
+
+def _at_limit(name: str) -> Failure:
+    return refusal(
+        "The sandbox cannot watch the paths that it hides, because this account has reached the"
+        f" limit fs.inotify.{name}.",
+        "Raise it with sysctl, or narrow the policy's patterns.",
+    )
 
 
 def _parse(events: bytes) -> Iterator[Tuple[int, int, str]]:

@@ -11,48 +11,59 @@ import signal
 import socket
 import struct
 import tempfile
+import threading
 from collections import deque
-from typing import Callable, Deque, Dict, List, Optional, Tuple
+from typing import Callable, Deque, Dict, List, Optional, Set, Tuple
 
-from . import processes, protocol
-from .loop import Loop, read
-from .protocol import Failure, Message
-from .sandbox_folder import Folder
-from .sandbox_text import portable
-from .spawn import Program, Spawner, spawn
-from .survey import read_policy
+from .. import processes, protocol
+from ..loop import Loop, read
+from ..protocol import Failure, Message
+from ..spawn import Program, Spawner, become_child, spawn
+from . import ports
+from .folder import Folder
+from .paths import read_policy
+from .remedies import ALLOW_BWRAP
+from .text import portable, refusal
 
 READY_WITHIN, STARTS_WITHIN, REPORTS_WITHIN = 60, 20, 3  # seconds
 PR_SET_PDEATHSIG, F_GETOWN_EX = 1, 16
-MAX_BLOCKED = 10
+MAX_BLOCKED, MAX_PORTS = 10, 100
 BLOCKED = re.compile(rb"^\[SandboxDebug\] [\w ]+ blocked to ([\w.:\[\]-]{1,260})$", re.MULTILINE)
 DEBUGGING = re.compile(r"^(\[SandboxDebug\]|[ {}]).*\n", re.MULTILINE)
+
+OnSocket = Callable[[Optional[int]], object]
 
 
 class Sandbox:
     def __init__(self, loop: Loop, plan: Message, environment: Dict[str, str]) -> None:
-        """`environment` is srt's own."""
+        """`plan` is the `sandbox` part of one. `environment` is srt's own."""
         self.is_ready = False
         self.failure: Optional[Failure] = None  # set when it ends
         self.on_settled: List[Callable[[], object]] = []  # called when it is ready or has failed
         self.loop = loop
         self._commands: Dict[int, Command] = {}
-        self._last_number = self._inside = 0
+        self._connecting: Dict[int, OnSocket] = {}
+        self._relays: Dict[int, ports.Address] = {p: (host, p) for host, p in plan["relays"]}
+        self._listeners: Dict[int, int] = {}  # by port, until the relay has them
+        self._not_servers = [*ports.PROXY_PORTS, *self._relays]
+        self._is_read_only = plan["read_only"]
+        self._last_number = self._inside = self._relay = 0
+        self._received: List[int] = []
         self._log = b""
         self._reader = protocol.Reader()
         self._unsent: Deque[Tuple[bytes, List[int]]] = deque()
-        self._folder = Folder(f"{plan['private']}/run", plan["sources"])
+        self.folder = Folder(plan["private"]["run"])
         self._socket, self._their_socket = socket.socketpair()
         self._stderr, their_stderr = os.pipe()
         # srt reads the policy that we checked from a file that has no name to replace.
-        self._settings = tempfile.TemporaryFile("w", dir=self._folder.path)  # noqa: SIM115
+        self._settings = tempfile.TemporaryFile("w", dir=self.folder.path)  # noqa: SIM115
         json.dump(portable(plan["settings"]), self._settings)
         self._settings.flush()
         settings = f"/proc/{os.getpid()}/fd/{self._settings.fileno()}"
         program = Program(
-            [plan["srt"], "--settings", settings, "--", *self._folder.argv],
-            dict(environment, TMPDIR=self._folder.path),
-            self._folder.path,
+            [plan["srt"], "--settings", settings, "--", *self.folder.argv],
+            dict(environment, TMPDIR=self.folder.path),
+            self.folder.path,
             [self._their_socket.fileno(), os.open(os.devnull, os.O_WRONLY), their_stderr],
             terminal=False,
         )
@@ -60,7 +71,7 @@ class Sandbox:
             self._srt = spawn(program, _end_with_parent)
         except Failure:
             os.close(self._stderr)
-            self._folder.remove()
+            self.folder.remove()
             raise
         finally:
             _close_all(program.descriptors[1:])
@@ -69,7 +80,7 @@ class Sandbox:
         loop.on_exit(self._srt, self._srt_exited)
         loop.on_readable(self._socket.fileno(), self._receive)
         loop.on_readable(self._stderr, self._read_log)
-        variables = dict(self._folder.variables, **plan["variables"])
+        variables = dict(self.folder.variables, **plan["variables"])
         seal = {key: plan[key] for key in ("guarded", "hidden", "relays")}
         self._send(dict(seal, kind="seal", variables=variables), [])
 
@@ -86,11 +97,23 @@ class Sandbox:
 
     @property
     def takes_commands(self) -> bool:
-        return not (self.failure or self.is_stopped)
+        has_lost_relay = self.is_ready and self._relays and not self._relay
+        return not (self.failure or self.is_stopped or has_lost_relay)
+
+    @property
+    def served_ports(self) -> Set[int]:
+        """Those on which its commands listen."""
+        return ports.listening(self._inside).difference(self._not_servers)
+
+    def connect(self, port: int, on_socket: OnSocket) -> None:
+        """To its own loopback. `on_socket` gets a descriptor to keep, or None if that failed."""
+        self._last_number += 1
+        self._connecting[self._last_number] = on_socket
+        self._send({"kind": "connect", "id": self._last_number, "port": port}, [])
 
     def start(self, command: "Command", program: Program) -> None:
-        if self.failure:
-            raise Failure("sandbox", "The sandbox ended just before the command; send it again")
+        if self.failure:  # just now, so the client may send the command again
+            raise Failure("sandbox-changed", "read" if self._is_read_only else "write")
         self._last_number += 1
         self._commands[self._last_number] = command
         request = {"kind": "start", "id": self._last_number, "program": program}
@@ -100,9 +123,11 @@ class Sandbox:
         """Kills all that runs in it."""
         if self.failure:
             return
-        self.failure = Failure("sandbox", f"srt did not start: {why}")
+        fix = f"On Ubuntu the usual cause is AppArmor. On the host:\n  {ALLOW_BWRAP}"
+        self.failure = refusal(f"srt did not start: {why}.", fix if "apply-seccomp:" in why else "")
         # Its PID namespace goes with the inner process. KILL would leave srt no time to clear up.
-        for pid, number in ((self._inside, signal.SIGKILL), (self._srt, signal.SIGTERM)):
+        signals = {self._inside: signal.SIGKILL, self._relay: signal.SIGKILL}
+        for pid, number in {**signals, self._srt: signal.SIGTERM}.items():
             if pid:
                 with contextlib.suppress(OSError):
                     os.kill(pid, number)
@@ -112,9 +137,12 @@ class Sandbox:
         self.loop.close(self._stderr)
         while self._unsent:
             _close_all(self._unsent.pop()[1])
+        _close_all([*self._received, *self._listeners.values()])
+        while self._connecting:
+            self._connecting.popitem()[1](None)
         while self._commands:
             self._commands.popitem()[1].lost(why)
-        self._folder.remove()
+        self.folder.remove()
         self._settle()
 
     def _settle(self) -> None:
@@ -131,8 +159,8 @@ class Sandbox:
             self.end("srt ended")
         elif not self.failure:
             self._read_log()
-            said = DEBUGGING.sub("", self._log.decode(errors="replace")).strip()
-            self.end(said[-1000:] or f"it exited with {code}")
+            said = DEBUGGING.sub("", os.fsdecode(self._log)).strip()
+            self.end(said[-1000:].rstrip(".") or f"it exited with {code}")
 
     def _send(self, request: Message, descriptors: List[int]) -> None:
         self._unsent.append((protocol.encode(portable(request)), descriptors))
@@ -153,26 +181,77 @@ class Sandbox:
                 self._unsent.popleft()
 
     def _receive(self) -> None:
-        data = read(self._socket.fileno())
-        if data == b"":
+        try:
+            data, attached, _, _ = self._socket.recvmsg(1 << 18, socket.CMSG_LEN(4))
+        except BlockingIOError:
+            return
+        except OSError:
+            data, attached = b"", []
+        for _, _, numbers in attached:
+            self._received += array.array("i", numbers)
+        if not data:
             self._inside = 0
             self.end("its inner process was killed")
             return
         try:
-            for report, _ in self._reader.feed(data or b""):
+            for report, _ in self._reader.feed(data):
                 self._handle(report)
-            if self._reader.noise:
+            if self._reader.noise or self._received:
                 raise protocol.BadFrame
-        except (protocol.BadFrame, KeyError):
+        except (protocol.BadFrame, LookupError):
             self.end("its inner process broke the protocol")
 
     def _handle(self, report: Message) -> None:
         kind, number = report["kind"], report["id"]
-        if kind == "ready" and not self.is_ready:
-            self.is_ready, self._inside = True, pid_outside(self._their_socket.fileno())
-            self._deadline.cancel()
-            self._settle()
+        if self.is_ready and kind == "connected" and number in self._connecting:
+            descriptor = self._received.pop()
+            self._connecting.pop(number)(descriptor)
+        elif self.is_ready and kind == "refused":
+            self._connecting.pop(number)(None)
+        elif self.is_ready:
+            self._handle_command(kind, number, report)
+        elif kind == "listening":
+            self._listeners[number] = self._received.pop()
+        elif kind == "ready":
+            self._become_ready()
+        else:
+            raise protocol.BadFrame
+
+    def _become_ready(self) -> None:
+        self._inside = pid_outside(self._their_socket.fileno())
+        try:
+            if not self._is_read_only:
+                self.folder.announce(self._inside, self._not_servers)
+            if self._listeners:
+                self._start_relay()
+        except OSError as error:
+            self.end(str(error))
             return
+        self.is_ready = True
+        self._deadline.cancel()
+        self._settle()
+
+    def _start_relay(self) -> None:
+        """In a process of its own, so that no amount of traffic can hold up a timeout."""
+        self._relay = os.fork()
+        if not self._relay:
+            try:
+                become_child(*self._listeners.values())
+                _end_with_parent(signal.SIGKILL)
+                for port, descriptor in self._listeners.items():
+                    arguments = socket.socket(fileno=descriptor), self._relays[port]
+                    threading.Thread(target=ports.relay, args=arguments).start()
+                threading.Event().wait()
+            finally:
+                os._exit(0)
+        self.loop.on_exit(self._relay, self._relay_exited)
+        while self._listeners:
+            os.close(self._listeners.popitem()[1])
+
+    def _relay_exited(self, code: int) -> None:
+        self._relay = 0
+
+    def _handle_command(self, kind: str, number: int, report: Message) -> None:
         command = self._commands[number]
         code = report.get("code")
         if kind == "started" and not command.has_started:
@@ -185,6 +264,9 @@ class Sandbox:
             for earlier, other in self._commands.items():
                 if earlier < number:
                     other.leave_blocked_to(command)
+            elsewhere = self.folder.ports_of_others()
+            if elsewhere:
+                command.status["served_elsewhere"] = sorted(elsewhere)[:MAX_PORTS]
             self._commands.pop(number).exited(code)
         else:
             raise protocol.BadFrame
@@ -211,7 +293,7 @@ class Command(Spawner):
         super().__init__(sandbox.loop)
         self.has_started = self._has_ended = self._is_given_up = False
         self._session = 0
-        self._policy: Optional[str] = None  # as it was when its terminal began
+        self._policy: Optional[bytes] = None  # as it was when its terminal began
         self.status: Message = {}  # the job's, to which we add what the sandbox did
         self._sandbox = sandbox
         self._deadline = sandbox.loop.timer(
@@ -293,9 +375,9 @@ def pid_outside(descriptor: int) -> int:
     return int(pid)
 
 
-def _end_with_parent() -> None:
+def _end_with_parent(number: int = signal.SIGTERM) -> None:
     os.setsid()
-    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0)
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, int(number), 0, 0, 0)
 
 
 def _close_all(descriptors: List[int]) -> None:

@@ -1,18 +1,15 @@
 """Reads ~/.srt-settings.json more strictly than srt, which ignores keys that it does not know."""
 
+import copy
 import difflib
 import json
-import posixpath
 import re
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, Dict, List, NamedTuple, Optional, Tuple
 
-from ..errors import NotStarted
-from ..settings.values import is_valid_text
+from ..protocol import Failure, Message
+from .paths import MAX_POLICY_BYTES, POLICY, WILDCARD, absolute
+from .text import is_utf8, native, portable, refusal
 
-FILE = "~/.srt-settings.json"
-MAX_BYTES = 65_536
-WILDCARD = re.compile(r"[*?\[\]]")
 PLAIN = re.compile("[^\0-\x1f]+")
 MAX_PATHS = 500
 PATH_LISTS = ("allowWrite", "denyWrite", "allowRead", "denyRead")
@@ -50,10 +47,16 @@ WAYS_OUT = {
 }
 # srt starts these, some of them outside the sandbox.
 PROGRAMS = ("bwrapPath", "socatPath", "ripgrep.command", "seccomp.applyPath")
+# What the default policy hides.
+SECRETS = f"""
+    {POLICY} ~/.ssh ~/.ssh-mcp ~/.local/share/ssh-mcp ~/.gnupg ~/.aws ~/.azure ~/.oci ~/.kube
+    ~/.docker ~/.config/gcloud ~/.config/doctl ~/.config/binarylane ~/.config/gh ~/.config/rclone
+    ~/.terraform.d ~/.vault-token ~/.netrc ~/.git-credentials ~/.config/git/credentials ~/.npmrc
+    ~/.pypirc ~/.cargo/credentials.toml ~/.pgpass ~/.my.cnf ~/.password-store
+    ~/.local/share/keyrings ~/.claude ~/.codex ~/.bash_history ~/.zsh_history""".split()
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     """One path of one list."""
 
     key: str
@@ -62,7 +65,7 @@ class Entry:
     is_pattern: bool
 
     @property
-    def base_and_pattern(self) -> tuple[str, str]:
+    def base_and_pattern(self) -> Tuple[str, str]:
         """The plain path that it starts with, and the rest."""
         found = WILDCARD.search(self.path) if self.is_pattern else None
         if not found:
@@ -74,8 +77,8 @@ class Entry:
 class Policy:
     """Relative paths start at `base`. A draft, which is in no file, has a `heading` for faults."""
 
-    def __init__(self, content: bytes, home: str, base: str, heading: str | None = None) -> None:
-        self.home, self.base, self._heading = home, base, heading
+    def __init__(self, content: bytes, home: str, base: str, heading: Optional[str] = None) -> None:
+        self.content, self.home, self.base, self._heading = content, home, base, heading
         self.data = self._parse(content)
         self._check_keys("", self.data)
         for name, (value, effect) in WAYS_OUT.items():
@@ -94,58 +97,82 @@ class Policy:
             value = (value or {}).get(key)
         return value
 
-    def items(self, name: str) -> list[Any]:
-        if not isinstance(found := self.get(name), list | None):
+    def items(self, name: str) -> List[Any]:
+        found = self.get(name)
+        if not (found is None or isinstance(found, list)):
             raise self.fault(f"{name} is not a list.", 'Write it as ["..."].', *name.split("."))
         return found or []
 
-    def listed(self, *keys: str) -> list[Entry]:
+    def listed(self, *keys: str) -> List[Entry]:
         return [entry for entry in self.entries if entry.key in keys]
 
-    def blame(self, entry: Entry, what: str, fix: str) -> NotStarted:
+    def domains(self, key: str) -> List[str]:
+        return [str(domain) for domain in self.items(f"network.{key}")]
+
+    def extended(self, wanted: Message, heading: str) -> "Policy":
+        """With what the settings want and the usual secrets added, and nothing taken away."""
+        usual = [] if self.listed("allowWrite") else [wanted["usual_folder"]]
+        # Plain srt needs every one of these lists, and then keeps the policy safe as well.
+        additions = {
+            "network.allowedDomains": wanted["domains"],
+            "network.deniedDomains": [],
+            "filesystem.allowWrite": wanted["folders"] or usual,
+            "filesystem.denyWrite": [POLICY],
+            "filesystem.denyRead": [*SECRETS, *wanted.get("hidden", [])],
+        }
+        data = copy.deepcopy(self.data)
+        for name, added in additions.items():
+            section, key = name.split(".")
+            kept = self.items(name)
+            new = [item for item in dict.fromkeys(added) if item not in kept]
+            data.setdefault(section, {})[key] = [*kept, *new]
+        text = json.dumps(portable(data), indent=2, ensure_ascii=False) + "\n"
+        return Policy(text.encode(errors="replace"), self.home, self.base, heading)
+
+    def blame(self, entry: Entry, what: str, fix: str) -> Failure:
         section = "credentials" if entry.key == "files" else "filesystem"
         cause = f"{entry.key} {json.dumps(entry.written, ensure_ascii=False)} {what}."
         return self.fault(cause, fix, section, entry.key, entry.written)
 
-    def fault(self, cause: str, fix: str, *trail: str) -> NotStarted:
+    def fault(self, cause: str, fix: str, *trail: str) -> Failure:
         """Names the line where the last string of `trail` stands, after those before it."""
-        if self._heading:
-            return NotStarted(f"{self._heading} {cause}", fix)
+        if self._heading is not None:
+            return refusal(self._heading + cause, fix)
         left, where = list(trail), ""
         for token in re.finditer(r'"(?:[^"\\]|\\.)*"', self.text if trail else ""):
-            if left and json.loads(token[0]) == left[0]:
+            if left and json.loads(token[0]) == portable(left[0]):
                 del left[0]
                 where = f", line {len(self.text[: token.end()].splitlines())}"
-        return NotStarted(f"Nothing ran. {FILE}{where}: {cause}", fix)
+        return refusal(f"{POLICY}{where}: {cause}", fix)
 
-    def _parse(self, content: bytes) -> dict[str, Any]:
+    def _parse(self, content: bytes) -> Dict[str, Any]:
         fix = "Repair it, or delete it to get the default policy."
-        repeated: list[str] = []
+        repeated: List[str] = []
 
-        def as_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-            found: dict[str, Any] = {}
+        def as_dict(pairs: List[Tuple[str, Any]]) -> Dict[str, Any]:
+            found: Dict[str, Any] = {}
             for key, value in pairs:
                 if key in found:
                     repeated.append(key)
                 found[key] = value
             return found
 
-        if len(content) > MAX_BYTES:
-            raise self.fault(f"It is over {MAX_BYTES:,} bytes.", fix)
+        if len(content) > MAX_POLICY_BYTES:
+            raise self.fault(f"It is over {MAX_POLICY_BYTES:,} bytes.", fix)
         try:
             self.text = content.decode(json.detect_encoding(content))
-            data = json.loads(self.text, object_pairs_hook=as_dict)
+            data = native(json.loads(self.text, object_pairs_hook=as_dict))
         except (ValueError, RecursionError) as error:
             raise self.fault(f"It is not valid JSON: {error}.", fix) from None
         if not isinstance(data, dict):
             raise self.fault("It is not a JSON object.", fix)
         if repeated:
-            key = repeated[0]
+            key = native(repeated[0])
             raise self.fault(f"{key} is given twice.", "Join the two.", key, key)
         return data
 
     def _check_keys(self, section: str, value: object) -> None:
-        trail = section.removesuffix("[]").split(".") if section else []
+        trail = section.rstrip("[]").split(".") if section else []
         if f"{section}[]" in KEYS and isinstance(value, list):
             for item in value:
                 self._check_keys(f"{section}[]", item)
@@ -154,7 +181,8 @@ class Policy:
         if not isinstance(value, dict):
             raise self.fault(f"{section} is not an object.", "Write it as {...}.", *trail)
         for key, inner in value.items():
-            if key not in (known := KEYS[section].split()):
+            known = KEYS[section].split()
+            if key not in known:
                 homes = [name for name, keys in KEYS.items() if key in keys.split()]
                 close = difflib.get_close_matches(key, known, 1)
                 fix = f"Did you mean {close[0]}?" if close else "Remove it."
@@ -167,7 +195,7 @@ class Policy:
         is_literal = isinstance(item, dict) and key != "files"
         if is_literal and item != {"path": written, "literal": True}:
             written = None
-        if not (isinstance(written, str) and is_valid_text(written) and PLAIN.fullmatch(written)):
+        if not (isinstance(written, str) and is_utf8(written) and PLAIN.fullmatch(written)):
             raise self.fault(f"{key} holds something that is not a path.", "Remove it.", key)
         path = written if is_literal else re.sub(r"/\*\*$", "/", written)
         is_pattern = not is_literal and bool(WILDCARD.search(path))
@@ -185,9 +213,3 @@ class Policy:
             fix = "Start it with a folder, as in ~/work/**/*.pem."
             raise self.blame(entry, "is a pattern from the root, which srt ignores", fix)
         return entry
-
-
-def absolute(path: str, home: str, base: str) -> str:
-    if path == "~" or path.startswith("~/"):
-        path = home + path[1:]
-    return "/" + posixpath.normpath(posixpath.join(base, path)).lstrip("/")

@@ -1,6 +1,6 @@
 """Runs inside the sandbox: starts the programs that the supervisor sends, and reports their exits.
 
-Its stdin is a socket. Requests are frames of protocol.py, with a command's descriptors attached.
+Its stdin is a socket. Requests and reports are frames of protocol.py, with descriptors attached.
 Commands can stop or kill this process, so the supervisor relies on it for nothing else.
 """
 
@@ -13,18 +13,18 @@ import re
 import signal
 import socket
 import sys
-from typing import Dict, List
-from urllib.parse import unquote
+from typing import Dict, List, Tuple
 
-from . import identity, protocol
-from .loop import Loop
-from .protocol import Failure, Message
-from .sandbox_text import native
-from .spawn import Program, spawn
+from .. import identity, protocol
+from ..loop import Loop
+from ..protocol import Failure, Message
+from ..spawn import Program, spawn
+from .text import native
 
 PR_SET_DUMPABLE, PR_CAPBSET_DROP, CAP_SYS_PTRACE = 4, 24, 19
 # Variables that were meant for srt, or that came from its shells.
 NOT_FOR_COMMANDS = ("PATH", "SHLVL", "PWD", "OLDPWD", "_", "LC_CTYPE", "SRT_DEBUG")
+LOOPBACK = [(socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")]
 
 
 def main() -> None:
@@ -61,11 +61,18 @@ class Inside:
         for request, _ in self._reader.feed(data):
             if request["kind"] == "seal":
                 self._seal(native(request))
+            elif request["kind"] == "connect":
+                self._connect(request["id"], request["port"], LOOPBACK)
             else:
                 self._start(native(request))
 
     def _report(self, kind: str, number: int, **more: object) -> None:
         self._socket.sendall(protocol.encode(dict(more, kind=kind, id=number)))
+
+    def _hand_out(self, kind: str, number: int, given: socket.socket) -> None:
+        """A socket stays on the sandbox's network, whoever holds it."""
+        attached = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [given.fileno()]))]
+        self._socket.sendmsg([protocol.encode({"kind": kind, "id": number})], attached)
 
     def _seal(self, request: Message) -> None:
         mounts = _mounts()
@@ -79,10 +86,12 @@ class Inside:
                 if not os.listdir(path):
                     os.chmod(path, 0)
         self._variables.update(request["variables"])
-        for host, port in request["relays"]:
-            with contextlib.suppress(OSError):
-                self._relay(host, port)
-        fcntl.fcntl(0, fcntl.F_SETOWN, os.getpid())  # see `pid_outside` in sandbox.py
+        for _, port in request["relays"]:
+            with socket.socket() as listener:
+                listener.bind(("127.0.0.1", port))
+                listener.listen(128)
+                self._hand_out("listening", port, listener)
+        fcntl.fcntl(0, fcntl.F_SETOWN, os.getpid())  # see `pid_outside` in srt.py
         self._report("ready", 0)
 
     def _start(self, request: Message) -> None:
@@ -101,21 +110,29 @@ class Inside:
         for descriptor in descriptors:
             os.close(descriptor)
 
-    def _relay(self, host: str, port: int) -> None:
-        """Makes an allowed port of the host's loopback answer on the sandbox's own. Programs take
-        no proxy for such an address, so we take srt's for them."""
-        login, proxy_port = re.findall(r"//(.*)@localhost:(\d+)", os.environ["HTTP_PROXY"])[0]
-        proxy = f"PROXY:localhost:{host}:{port},proxyport={proxy_port},proxyauth='{unquote(login)}'"
-        listener = socket.socket()
-        listener.bind(("127.0.0.1", port))
-        listener.listen(128)
+    def _connect(
+        self, number: int, port: int, hosts: List[Tuple[socket.AddressFamily, str]]
+    ) -> None:
+        """Tries each in turn. A server may be slow to accept, and commands must not wait for it."""
+        try:
+            connection = socket.socket(hosts[0][0])
+        except (IndexError, OSError):  # none is left, or the kernel has no IPv6
+            self._report("refused", number)
+            return
 
-        def accept() -> None:
-            with contextlib.suppress(OSError, Failure), listener.accept()[0] as caller:
-                argv = ["socat", "-t60", "FD:0,shut-down", proxy]
-                spawn(Program(argv, dict(os.environ), "/", [caller.fileno(), 1, 1], False))
+        def settled() -> None:
+            self._loop.ignore(connection.fileno())
+            with connection:
+                try:
+                    connection.getpeername()
+                except OSError:
+                    self._connect(number, port, hosts[1:])
+                else:
+                    self._hand_out("connected", number, connection)
 
-        self._loop.on_readable(listener.fileno(), accept)
+        connection.setblocking(False)
+        connection.connect_ex((hosts[0][1], port))
+        self._loop.on_writable(connection.fileno(), settled)
 
 
 def _mounts() -> Dict[str, Dict[str, str]]:

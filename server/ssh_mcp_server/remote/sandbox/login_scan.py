@@ -7,6 +7,9 @@ import os
 import re
 from typing import Dict, Iterable, List
 
+from .paths import entries
+from .text import refusal
+
 MAX_SCRIPTS = 1000
 MAX_SCRIPT_BYTES = 1 << 20
 
@@ -30,18 +33,6 @@ LEADS_TO_CODE = re.compile(
 UNKNOWN = "*"  # stands for the part of a word that reading cannot tell
 
 
-class TooManyScripts(Exception):
-    pass
-
-
-def entries(folder: str) -> "List[os.DirEntry[str]]":
-    """Empty for what cannot be listed."""
-    try:
-        return sorted(os.scandir(folder), key=lambda entry: entry.name)
-    except OSError:
-        return []
-
-
 class LoginScan:
     def __init__(self, home: str, scripts: Iterable[str]) -> None:
         self.named: Dict[str, str] = {}  # each path found, and the file that names it
@@ -55,7 +46,9 @@ class LoginScan:
         if path not in self.scripts:
             self.scripts.append(path)
         if len(self.scripts) > MAX_SCRIPTS:
-            raise TooManyScripts(f"the login reads over {MAX_SCRIPTS:,} files")
+            raise refusal(
+                f"The policy cannot be checked: a login reads over {MAX_SCRIPTS:,} files."
+            )
 
     def _read(self, script: str) -> None:
         for entry in entries(script):
@@ -63,8 +56,8 @@ class LoginScan:
                 self._add_script(entry.path)
         if not os.path.isfile(script) or not os.access(script, os.R_OK):
             return
-        with open(script, encoding="utf-8", errors="surrogateescape") as file:
-            text = file.read(MAX_SCRIPT_BYTES)
+        with open(script, "rb") as file:
+            text = os.fsdecode(file.read(MAX_SCRIPT_BYTES))
         if "\0" not in text:
             code = COMMENT_OR_CASE_PATTERN.sub("", text.replace("\\\n", " "))
             for command in COMMAND_END.split(code):
