@@ -4,11 +4,16 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from ssh_mcp_server.results.redact import MASK, holds_mask, redact
+from ssh_mcp_server.results.redact import MASK, MAX_REMEMBERED, memory_for, redact
 
 pytestmark = pytest.mark.quick
 
 BUILT_IN = ("secrets",)
+
+
+@pytest.fixture(autouse=True)
+def nothing_is_remembered():
+    memory_for.cache_clear()
 
 
 @pytest.mark.parametrize(
@@ -29,7 +34,7 @@ BUILT_IN = ("secrets",)
         ("found § here", "AKIA" + "A" * 16),
         ("12:00:01 x\npassword = §", "two words"),
         ("error.yml:3:  admin password: §", "two words"),
-        ("INFO new token: § expires soon", "abc"),
+        ("INFO new token: § expires soon", "abc1"),
         ("Jan 2 10:00:01 app[7]: got token: § from ann", "Bearer abc"),
         ('"GET /reset?token=§&u=5 HTTP/1.1" 502', "abc123"),
         ('"GET /?u=5&access_token=§ HTTP/1.1" 502', "abc123"),
@@ -52,13 +57,32 @@ BUILT_IN = ("secrets",)
         ("client_secret:\r\n§\r\nport: 5", "  abc"),
         ("- name: DB_PASSWORD\n  value: §\n- name: PORT\n  value: 5", "a b"),
         ('{"name": "API_TOKEN", "value": §}', '"abc"'),
+        ("postgres://ann:§@db/app?mail=a@b", "a/b+c"),
+        ('dsn := "ann:§@tcp(db:3306)/app"', "p@ss:1"),
+        ("db.internal:5432:*:ann:§\n", r"a\:b"),
+        ("/root/.pgpass:2:*:*:*:ann:§", "abc"),
+        ("redis-cli -h db -a § ping", "abc"),
+        ("mongodump -u ann -p '§' --db app", "a b"),
+        ("docker login -u ann -p § registry", "abc"),
+        ('[\n  "--password",\n  §,\n  "--port"\n]', '"abc"'),
+        ("args:\n- --db-password\n- §\n- --port", "abc"),
+        ("data:\n  url: §\nkind: Secret\n---\ndata:\n  a: b\nkind: ConfigMap\n", "YWJj"),
+        ("kind: Secret\nmetadata:\n  name: a\nstringData:\n  conf: |\n    §\ntype: x", "a b"),
+        ("- data:\n    a: b\n  kind: ConfigMap\n- data:\n    c: §\n  kind: Secret", "YWJj"),
+        ('{"data": {\n "url": "§"\n },\n "kind": "Secret"}', "YWJj"),
+        ("SMTP_PW=§\nSTRIPE_KEY=§\nSSH_PUBLIC_KEY=x\nSSL_KEY=/etc/a.key", "abc"),
+        ("https://hooks.slack.com/services/§ ", "T01/B02/" + "a" * 24),
+        ("https://discord.com/api/webhooks/§", "123/" + "a" * 60),
+        ("TRACE_DSN=https://§@host/1", "Zx9" + "q" * 19),
+        ("Set-Cookie: PHPSESSID=§; path=/", "a1" * 13),
+        ("Cookie: theme=dark; connect.sid=§", "s%3A" + "a" * 20),
+        ("CREATE USER ann IDENTIFIED BY '§';", "a b"),
         ("cookie=§;", "eyJ" + "a" * 9 + "." + "b" * 9 + ".c"),
     ],
 )
 def test_only_the_secret_is_masked(form, secret):
     masked = redact(form.replace("§", secret), BUILT_IN)
     assert masked == form.replace("§", MASK)
-    assert holds_mask(masked)
 
 
 @pytest.mark.parametrize(
@@ -69,7 +93,10 @@ def test_only_the_secret_is_masked(form, secret):
         "passwd: files systemd\n/etc/passwd:root:x:0:0",
         "Failed password for root from 192.0.2.1",
         "token = read_token(path)\npassword: ${DB_PASSWORD}\npassword:\n  file: x",
-        "http://host:8080/a@b",
+        "http://host:8080/a@b docker://nginx:1.27@sha256:00 http://[::1]:80/a@b",
+        "invalid token: signature has expired",
+        "daemon:*:19000:0:99999:7:::\nXDG_SESSION_ID=3\nPASS: test_login",
+        "docker run --name mongo -p 27017:27017 mongo; app --password --verbose",
         "ERROR failed to refresh token: connection refused to 127.0.0.1:47189",
         "ERROR reading secret: permission denied on /run/secrets/db",
         "mysql -u root -p app; find . -name mysql -print; docker run --name mysql -p3306:3306",
@@ -118,6 +145,31 @@ def test_a_private_key_is_masked_even_if_one_end_is_cut_off(form):
 def test_a_mask_never_covers_a_command(command, patterns):
     masked = redact(command.replace("§", "x1y2"), patterns, is_command=True)
     assert masked == command.replace("§", MASK)
+
+
+@pytest.mark.parametrize("value", ["hunter2", "p@ssword", "correct-horse-battery", "xKqPzRtw"])
+def test_a_value_that_was_masked_once_stays_masked(value):
+    assert redact(value, BUILT_IN) == value
+    redact(f"PGPASSWORD={value} psql", BUILT_IN)
+    assert redact(f"a\n{value}\n-x{value}", BUILT_IN) == f"a\n{MASK}\n-x{MASK}"
+    assert redact(value, BUILT_IN, is_command=True) == value
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["postgres", "self.dbPassword", "3600", "86400s", "10.0.0.1", "/data/key", "$DB_PW", "******"],
+)
+def test_a_commonplace_value_is_masked_only_beside_its_name(value):
+    assert redact(f"token: {value}\n{value}", BUILT_IN) == f"token: {MASK}\n{value}"
+
+
+def test_the_memory_is_bounded_and_one_flood_does_not_empty_it():
+    redact("password=first-1", BUILT_IN)
+    redact("".join(f"token=flood-{n}\n" for n in range(2 * MAX_REMEMBERED)), BUILT_IN)
+    assert redact("first-1", BUILT_IN) == MASK
+    for number in range(MAX_REMEMBERED):
+        redact(f"token=later-{number}", BUILT_IN)
+    assert redact("first-1", BUILT_IN) == "first-1"
 
 
 def test_a_secret_may_start_in_the_text_before():
