@@ -40,4 +40,4 @@ class Quiz:
 
 calls.GRACE = 0
 caller.ANSWER_WITHIN = float(os.environ.get("ANSWER_WITHIN", caller.ANSWER_WITHIN))
-asyncio.run(lifetime.serve(Quiz(), Stdio(), Opening(Bundle(Path(), "quiz"), {}), None))
+asyncio.run(lifetime.serve(Quiz(), Stdio(), Opening(Bundle(Path(), "quiz"), {})))

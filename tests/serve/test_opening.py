@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -12,8 +11,6 @@ import pytest
 
 from ssh_mcp_server.records import keychain, state
 from ssh_mcp_server.settings import Settings
-from support.bundles import login_flags
-from support.hosts import sh
 
 pytestmark = pytest.mark.anyio
 
@@ -93,8 +90,9 @@ async def test_a_damaged_or_stale_record_is_replaced(build):
     right, _ = await listing(bundle)
     file = record_file(bundle)
     whole = file.read_text()
-    [configuration] = json.loads(whole)["configurations"]
-    for damaged in ["", whole[:50], 7, {configuration: [1]}]:
+    [(configuration, answers)] = json.loads(whole)["configurations"].items()
+    nulls = [{configuration: dict.fromkeys(answers, null)} for null in (None, {"result": None})]
+    for damaged in ["", whole[:50], 7, {configuration: [1]}, *nulls]:
         record = {"format": 1, "configurations": damaged}
         file.write_text(damaged if isinstance(damaged, str) else json.dumps(record))
         assert await listing(bundle) == (right, True)
@@ -162,31 +160,10 @@ def test_an_idle_server_ends_cleanly(build, how):
             assert process.wait(30) == 0
 
 
-async def test_the_early_login_asks_only_for_a_call_that_needs_it(build, account, sshd, tmp_path):
-    key = shutil.copy(account.key, tmp_path / "locked")
-    sh("ssh-keygen", "-p", "-a", "1", "-N", "open sesame", "-f", key)
-    askpass = tmp_path / "askpass"
-    askpass.write_text("#!/bin/sh\necho >> ~/asked; echo open sesame\n")
-    askpass.chmod(0o700)
-    bundle = build(*login_flags(account, sshd)[:2], "--key", key, "--deny", "uptime")
+async def test_a_refused_first_call_makes_no_login(bundle_for, sshd):
+    bundle = bundle_for("--deny", "uptime")
     await listing(bundle)
-    async with bundle.serve(env={"SSH_ASKPASS": str(askpass)}) as box:
-        assert await box.text("echo hi") == "hi\n[exit 0]"
-    async with bundle.serve(env={"SSH_ASKPASS": str(askpass)}) as box:
+    logins = sshd.logins()
+    async with bundle.serve() as box:
         assert "Refused" in await box.error("uptime")
-    assert (bundle.home / "asked").read_text() == "\n"
-
-
-SLOW_SDK = """import runpy, sys, time
-sys.addaudithook(lambda event, args: event == "import" and args[0] == "anyio" and time.sleep(10))
-runpy.run_path(sys.argv.pop(1), run_name="__main__")
-"""
-
-
-async def test_a_slow_load_counts_against_the_first_calls_wait(bundle_for):
-    bundle, flags = bundle_for(), ("--answer-within", "10")
-    await listing(bundle, *flags)
-    bundle.argv[-1:-1] = ["-c", SLOW_SDK]
-    async with bundle.serve(*flags) as box:
-        assert "job" in await box.text("sleep 7")
-        assert await box.text("sleep 5") == "[exit 0]"
+    assert sshd.logins() == logins

@@ -3,7 +3,7 @@
 import base64
 import json
 import logging
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, cast
 
 import mcp_types as types
@@ -19,18 +19,17 @@ from .caller import Context, Person
 from .calls import Calls
 from .transport import Transport
 
-Handler = Callable[[str, Arguments, Caller], Awaitable[Reply]]
 log = logging.getLogger(__name__)
 
 
-async def run(toolset: Toolset, handler: Handler, transport: Transport) -> None:
-    server = _server(toolset, handler)
+async def run(toolset: Toolset, transport: Transport) -> None:
+    server = _server(toolset)
     server.middleware.clear()  # its tracing has no collector in a bundle, and slows each call
     async with stdio_server(cast(Any, transport), cast(Any, transport)) as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())
 
 
-def _server(toolset: Toolset, handler: Handler) -> Server[Any]:
+def _server(toolset: Toolset) -> Server[Any]:
     settings = toolset.settings
     tool_name = settings.tool_name
 
@@ -44,7 +43,7 @@ def _server(toolset: Toolset, handler: Handler) -> Server[Any]:
         try:
             if not (definition := definitions.get(name)):
                 raise BadInput(f"There is no tool {name[:80]!r}.", f"Use {', '.join(definitions)}.")
-            return await handler(definition.verb, definition.check(arguments), caller)
+            return await toolset.call(definition.verb, definition.check(arguments), caller)
         except Problem as problem:
             log.info("%s: %s", definition and name, type(problem).__name__)
             return Reply(str(problem), is_error=True)

@@ -51,7 +51,6 @@ class Opening:
         self._replayed: dict[str, Message] = {}
         self._awaited: dict[object, str] = {}  # the keys of requests that the SDK has, by id
         self._recording = True
-        self.call_waits = False  # whether a call ended the replay
 
     def replay(self, stdio: Stdio) -> bool:
         """Answers while it can. True if the SDK must go on, False if the client has gone."""
@@ -65,7 +64,6 @@ class Opening:
             key = self._key(message)
             if key not in self._answers or len(self._replayed) > MAX_ANSWERS:
                 stdio.put_back(line)
-                self.call_waits = message.get("method") == "tools/call"
                 break
             self._note_request(message, key)
             self._note_answer(key, self._answers[key])
@@ -132,8 +130,11 @@ class Opening:
     def _load(self) -> dict[str, Any]:
         try:
             record = state.read_json(self._file).get("configurations", {})
-            return {key: {**answers} for key, answers in record.items()}
-        except (BadInput, AttributeError, TypeError):  # it is only a cache
+            return {
+                configuration: {key: one for key, one in answers.items() if _is_answer(one)}
+                for configuration, answers in record.items()
+            }
+        except (BadInput, AttributeError):  # it is only a cache
             return {}
 
     def _save(self, key: str, answer: Message) -> None:
@@ -163,6 +164,13 @@ def _configuration(bundle: Bundle, flags: layers.Raw) -> str:
             files[str(path)] = path.read_bytes().hex()
     code = [__version__, __file__, sys.path]  # unpacked folders are named by their content
     return _digest([code, bundle.settings, bundle.fleet, flags, variables, files])
+
+
+def _is_answer(stored: object) -> bool:
+    match stored:
+        case {"result": dict(), **rest} | {"error": dict(), **rest}:
+            return not rest
+    return False
 
 
 def _digest(value: object) -> str:

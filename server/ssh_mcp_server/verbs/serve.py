@@ -59,13 +59,14 @@ def _serve(
     from ..tools.base import Toolset
     from ..tools.single import SingleHost
 
+    gc.freeze()
+    gc.enable()
     toolset: Toolset
-    runner = None
     try:
         if isinstance(settings, Problem):
             raise settings
         if settings:
-            toolset = SingleHost(runner := Runner(settings))
+            toolset = SingleHost(Runner(settings))
         else:
             from ..tools.fleet import Fleet
 
@@ -76,4 +77,4 @@ def _serve(
         toolset = Unusable(bundle.name, _for_the_model(problem))
     logs.start(toolset.settings)
     logging.getLogger(__name__).info("Serving %s", bundle.name)
-    asyncio.run(lifetime.serve(toolset, stdio, opening, runner if opening.call_waits else None))
+    asyncio.run(lifetime.serve(toolset, stdio, opening))
