@@ -30,17 +30,17 @@ FORM_TITLES = {
     "sudo_password": "Sudo password",
     "enable_password": "Enable password",
     "install_key": "Replace the password with a key",
-    "jump": "Jump host",
-    "cwd": "Start folder",
     "description": "Description",
-    "tool_name": "Tool name",
-    "tools": "Tools",
-    "root": "Folder for the file tools",
-    "wrapper": "Wrapper",
-    "allow_write": "Sandbox: writable folders",
-    "allow_domain": "Sandbox: allowed domains",
+    "cwd": "Start folder",
     "timeout": "Timeout",
-    "audit_log": "Audit log",
+    "jump": "Advanced: jump host",
+    "tools": "Advanced: tools",
+    "root": "Advanced: folder for the file tools",
+    "allow_write": "Advanced: sandbox folders",
+    "allow_domain": "Advanced: sandbox domains",
+    "audit_log": "Advanced: audit log",
+    "tool_name": "Advanced: tool name",
+    "wrapper": "Advanced: wrapper",
 }
 # Only `records.secrets` reads their values.
 SECRETS = {
@@ -180,14 +180,18 @@ class Settings:
         (), values.patterns, "REGEX", "Run only commands that match.", repeatable=True
     )
     deny: tuple[str, ...] = _limits(
-        (), values.patterns, "REGEX", "Refuse commands that match.", repeatable=True
+        (), values.limiting_patterns, "REGEX", "Refuse commands that match.", repeatable=True
     )
     ask: tuple[str, ...] = _limits(
-        (), values.patterns, "REGEX", "Ask you to approve commands that match.", repeatable=True
+        (),
+        values.limiting_patterns,
+        "REGEX",
+        "Ask you to approve commands that match. The word changes stands for all but known reads.",
+        repeatable=True,
     )
     redact: tuple[str, ...] = _limits(
         (),
-        values.patterns,
+        values.masks,
         "REGEX",
         "Mask text that matches in results. The word secrets names a built-in set of patterns.",
         repeatable=True,
