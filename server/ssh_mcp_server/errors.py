@@ -30,6 +30,10 @@ class ConnectFailed(Problem):
         self.step = step
 
 
+class Unreachable(ConnectFailed):
+    """The host is down, starting or stopping, or the way to it is. That may pass by itself."""
+
+
 class LinkLost(Problem):
     """A session that worked has ended or gone silent."""
 
@@ -47,5 +51,5 @@ class SudoRejected(NotStarted):
 
 
 def is_unreachable(problem: Problem) -> bool:
-    """Unlike a refused login or host key, that may pass by itself."""
-    return isinstance(problem, ConnectFailed) and problem.step == "route"
+    """Whether another attempt is safe and may succeed, unlike after a refused login or host key."""
+    return isinstance(problem, Unreachable)

@@ -41,7 +41,7 @@ async def test_nothing_runs_unrecorded(bundle_for, account, path):
 async def test_a_failed_call_says_what_check_would(bundle_for):
     async with bundle_for().serve("--user", "nobody") as box:
         text = await box.error("true")
-        assert "These steps had passed: settings: nobody@" in text and "host key: ssh-ed" in text
+        assert "was reached as nobody@" in text and "its host key is ssh-ed" in text
 
 
 def steps(checked):

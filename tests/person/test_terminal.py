@@ -14,7 +14,8 @@ from ssh_mcp_server.person import Terminal
 
 async def main():
     terminal = Terminal()
-    print(await asyncio.gather(terminal.ask("Code\\x1b[2K:"), terminal.approve("-rf?")))
+    questions = terminal.ask("Code\\x1b[2K:"), terminal.approve("-rf?")
+    print(await asyncio.gather(*questions, return_exceptions=True))
 
 asyncio.run(main())
 """
@@ -68,7 +69,7 @@ def test_an_interrupt_turns_echo_back_on(terminal):
 
 
 def test_piped_input_is_never_an_answer():
-    assert start(subprocess.PIPE).communicate("y\ny\n")[0] == "[None, False]\n"
+    assert start(subprocess.PIPE).communicate("y\ny\n")[0] == "[CannotAsk(), False]\n"
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,9 @@ import pytest
 from ssh_mcp_server.errors import ConnectFailed
 from ssh_mcp_server.records.secrets import Secrets
 from ssh_mcp_server.settings import SECRETS, layers, variable
-from ssh_mcp_server.ssh.connection import Connection
+from ssh_mcp_server.ssh.host import Host
 from support.hosts import Account, wait_until
+from support.logins import NOBODY
 
 
 @pytest.fixture(autouse=True)
@@ -60,7 +61,7 @@ def via():
 
 @pytest.fixture
 async def connect(user, via):
-    """`connect(server, **settings)` gives a Connection as `user`, by default with its key."""
+    """`connect(server, **settings)` gives a Host as `user`, by default with its key."""
     made = []
 
     def make(server=None, on_step=None, jump_hosts=None, **given):
@@ -70,18 +71,18 @@ async def connect(user, via):
         raw = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in given.items()}
         environ = {variable("box", key): raw.pop(key, None) for key in SECRETS}
         settings = layers.resolve("box", raw)
-        made.append(Connection(settings, Secrets(settings, environ), on_step, jump_hosts))
+        made.append(Host(settings, on_step, jump_hosts, secrets=Secrets(settings, environ)))
         return made[-1]
 
     yield make
     for connection in made:
-        connection.close()
+        connection.hang_up()
     await asyncio.sleep(0.01)
 
 
 @pytest.fixture
 def run():
-    async def run(connection, command="echo hi", stdin=b"", caller=None, **how):
+    async def run(connection, command="echo hi", stdin=b"", caller=NOBODY, **how):
         streams, ended = {1: bytearray(), 2: bytearray()}, asyncio.Event()
         session = await connection.session(caller)
         channel = await session.open(
@@ -97,7 +98,7 @@ def run():
 
 @pytest.fixture
 def works(run):
-    async def works(connection, caller=None):
+    async def works(connection, caller=NOBODY):
         return (await run(connection, caller=caller)).out == b"hi\n"
 
     return works
@@ -105,7 +106,7 @@ def works(run):
 
 @pytest.fixture
 def failure():
-    async def failure(connection, step, caller=None):
+    async def failure(connection, step, caller=NOBODY):
         with pytest.raises(ConnectFailed) as caught:
             await connection.session(caller)
         assert caught.value.step == step, caught.value

@@ -17,13 +17,13 @@ from ssh_mcp_server.ssh.via_ssh import askpass, borrowed
 from ssh_mcp_server.threads import in_thread
 from support.bundles import login_flags
 from support.hosts import free_port, make_key, sh, wait_until
-from support.logins import OPENSSH_10, Person, fingerprint
+from support.logins import NOBODY, OPENSSH_10, Person, fingerprint
 
 pytestmark = pytest.mark.anyio
 
 
 async def carrier(connection):
-    return (await connection.session()).carrier
+    return (await connection.session(NOBODY)).carrier
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,7 @@ async def test_a_live_control_master(connect, works, failure, new_sshd, user, co
         connection = connect(host="box")  # with no key of its own
         assert await works(connection) and "ControlMaster" in await carrier(connection)
         assert await connection.try_new_login() is None
-        connection.close()
+        connection.hang_up()
         assert await works(connection) and server.logins() == 1
         # Nobody can tell us which host key a master saw.
         await failure(connect(host="box", host_key=fingerprint(user.key)), "host key")
@@ -141,7 +141,7 @@ async def test_a_silent_control_master(connect, works, failure, master_link, use
     monkeypatch.setattr(borrowed, "SECONDS_UNTIL_PING", 0.2)
     keyed, keyless = connect(host="box", key=user.key), connect(host="box")
     raw, ended = connect(host="box", shell="raw"), asyncio.Event()
-    channel = await (await keyed.session()).open("cat", lambda *_: None, ended.set)
+    channel = await (await keyed.session(NOBODY)).open("cat", lambda *_: None, ended.set)
     assert await works(keyless) and await works(raw)
     master_link.silence()
     channel.send_nowait(b"anyone?")
@@ -152,14 +152,14 @@ async def test_a_silent_control_master(connect, works, failure, master_link, use
         with pytest.raises(ConnectFailed, match="ssh -O exit box"):
             await works(raw)
         monkeypatch.setattr(borrowed, "SECONDS_UNTIL_DOUBT", 0)
-        assert "ControlMaster is gone" in await failure(keyless, "login")
+        assert "ControlMaster for box is not running" in await failure(keyless, "login")
 
 
 @pytest.mark.parametrize("direction", ["putfo", "getfo"])
 async def test_sftp_on_a_silent_control_master(connect, master_link, monkeypatch, direction):
     monkeypatch.setattr(borrowed, "SECONDS_TO_ANSWER", 1.5)
     monkeypatch.setattr(borrowed, "SECONDS_UNTIL_PING", 0.2)
-    client = await (await connect(host="box").session()).sftp()
+    client = await (await connect(host="box").session(NOBODY)).sftp()
     data, copy = os.urandom(3_000_000), io.BytesIO()
     await in_thread(client.putfo, io.BytesIO(data), "big")
     await in_thread(client.getfo, "big", copy)
@@ -258,7 +258,7 @@ async def test_the_config_cannot_forward_or_run_anything(connect, run, sshd, age
     result = await run(connection, 'cat; echo "[$SSH_AUTH_SOCK$SSH_TTY]"', b"\n~.\n")
     assert result.out == b"\n~.\n[]\n" and not (tmp_path / "ran").exists()
     assert port not in [found.laddr.port for found in psutil.net_connections()]
-    assert "forward_agent" in (await connection.session()).agent_hint
+    assert "forward_agent" in (await connection.session(NOBODY)).agent_hint
 
 
 async def test_forward_agent(connect, run, sshd, agent, user):

@@ -11,7 +11,7 @@ from ssh_mcp_server.errors import ChannelRefused, LinkLost
 from ssh_mcp_server.remote.protocol import COLUMNS, ROWS
 from ssh_mcp_server.ssh.via_ssh import session as ssh_session
 from support.hosts import wait_until
-from support.logins import Device, both_carriers
+from support.logins import NOBODY, Device, both_carriers
 
 pytestmark = [pytest.mark.anyio, both_carriers]
 
@@ -31,7 +31,7 @@ async def test_streams_and_status(connect, run, server):
     assert (result.out, result.err, result.status) == (b"in", b"err\n", 3)
     assert (await run(connection, "exit 255")).status == 255
     assert (await run(connection, "kill -TERM $$")).status is None
-    assert await (await connection.session()).ping() > 0
+    assert await (await connection.session(NOBODY)).ping() > 0
 
 
 async def test_bulk_data_arrives_whole_both_ways(connect, run, server):
@@ -54,7 +54,7 @@ async def test_a_full_session_refuses_and_a_cancelled_open_frees_its_slot(connec
     connection = connect(server)
     for _ in range(10):
         assert await works(connection)
-    session = await connection.session()
+    session = await connection.session(NOBODY)
     opening = asyncio.create_task(session.open("cat", ignore, ignore))
     await asyncio.sleep(0)
     opening.cancel()
@@ -68,7 +68,7 @@ async def test_a_full_session_refuses_and_a_cancelled_open_frees_its_slot(connec
 async def test_a_refused_command_ends_the_channel(connect, cleanup):
     device, ended, said = cleanup(Device()), asyncio.Event(), []
     device.check_channel_request = lambda kind, number: 0
-    session = await connect(device).session()
+    session = await connect(device).session(NOBODY)
     channel = await session.open("true", lambda stream, data: said.append(data), ended.set)
     await ended.wait()
     assert channel.exec_refused and channel.closed and session.alive and not said
@@ -79,25 +79,25 @@ async def test_a_refused_command_ends_the_channel(connect, cleanup):
 async def test_a_host_that_never_answers_a_request_for_a_channel(connect, cleanup, via):
     device, late = cleanup(Device()), threading.Event()
     device.check_channel_request = lambda kind, number: late.wait(1) or 1
-    session = await connect(device).session()
+    session = await connect(device).session(NOBODY)
     with pytest.raises(ChannelRefused, match="did not answer" if via == "paramiko" else "refused"):
         await session.open("true", ignore, ignore, within=0.1)
 
 
 async def test_data_goes_out_before_our_close_and_no_end_is_reported(connect, run, sshd, via):
     connection, ends = connect(sshd), []
-    session = await connection.session()
+    session = await connection.session(NOBODY)
     channel = await session.open(f"cat > part; mv part {via}", ignore, lambda: ends.append(1))
     channel.send_nowait(b"words")
     channel.close()
-    connection.close()
+    connection.hang_up()
     result = await run(connection, f"until [ -e {via} ]; do sleep 0.02; done; cat {via}")
     assert (result.out, ends) == (b"words", [])
 
 
 async def test_a_failing_reader_ends_only_its_channel(connect, works, sshd):
     connection, ended = connect(sshd), asyncio.Event()
-    session = await connection.session()
+    session = await connection.session(NOBODY)
     await session.open("yes", lambda *_: 1 / 0, ended.set)
     await ended.wait()
     assert await works(connection) and session.alive
@@ -133,11 +133,11 @@ async def test_the_config_s_variables_arrive(connect, run, new_sshd, home, monke
 
 async def test_sftp(connect, sshd, new_sshd):
     data = random.Random(3).randbytes(5 << 20)
-    with await (await connect(sshd).session()).sftp() as client:
+    with await (await connect(sshd).session(NOBODY)).sftp() as client:
         await asyncio.to_thread(client.putfo, io.BytesIO(data), "blob")
         await asyncio.to_thread(client.getfo, "blob", back := io.BytesIO())
     assert back.getvalue() == data
-    session = await connect(new_sshd("ForceCommand echo no files here")).session()
+    session = await connect(new_sshd("ForceCommand echo no files here")).session(NOBODY)
     assert await session.sftp() is None and session.alive
 
 
@@ -150,14 +150,14 @@ async def test_with_no_masters_as_on_windows(connect, run, sshd, new_sshd, user,
     for status in (3, 255):
         result = await run(connection, f"cat; echo err >&2; exit {status}", b"in")
         assert (result.out, result.err, result.status) == (b"in", b"err\n", status)
-    assert await (await connection.session()).ping() > 0
+    assert await (await connection.session(NOBODY)).ping() > 0
 
 
 async def test_a_link_that_ends_as_a_request_goes_out_hangs_nothing(
     connect, sshd, new_relay, monkeypatch
 ):
     relay, ended = new_relay(sshd), asyncio.Event()
-    session = await connect(relay, via="paramiko").session()
+    session = await connect(relay, via="paramiko").session(NOBODY)
     usual = paramiko.Channel._event_pending
 
     def at_the_worst_moment(channel):

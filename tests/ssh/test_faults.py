@@ -13,7 +13,7 @@ from ssh_mcp_server.errors import ConnectFailed, LinkLost
 from ssh_mcp_server.ssh.via_paramiko import health
 from ssh_mcp_server.ssh.via_ssh import login as ssh_login
 from support.hosts import wait_until
-from support.logins import both_carriers
+from support.logins import NOBODY, both_carriers
 
 pytestmark = pytest.mark.anyio
 
@@ -44,7 +44,7 @@ async def test_a_loss_ends_all_that_waits(
     relay = new_relay(sshd)
     hop = f"{user.name}@127.0.0.1:{relay.port}"
     connection = connect(sshd, jump=hop) if jumps else connect(relay)
-    session = await connection.session()
+    session = await connection.session(NOBODY)
     channel, ended = await start(session, "sleep 20")
     await session.ping()
     getattr(relay, fault)()
@@ -57,7 +57,7 @@ async def test_a_loss_ends_all_that_waits(
 
 async def test_silence_is_noticed_with_nothing_to_send(connect, sshd, new_relay, hurried):
     relay = new_relay(sshd)
-    session = await connect(relay).session()
+    session = await connect(relay).session(NOBODY)
     _, ended = await start(session, "sleep 20")
     await session.ping()
     relay.silence()
@@ -65,7 +65,7 @@ async def test_silence_is_noticed_with_nothing_to_send(connect, sshd, new_relay,
 
 
 async def test_a_quiet_command_and_a_stall_on_our_side_are_no_loss(connect, sshd, hurried):
-    session = await connect(sshd).session()
+    session = await connect(sshd).session(NOBODY)
     _, ended = await start(session, "sleep 3.5")
     pinging = asyncio.create_task(session.ping())
     await asyncio.sleep(0)
@@ -75,7 +75,7 @@ async def test_a_quiet_command_and_a_stall_on_our_side_are_no_loss(connect, sshd
 
 
 async def test_a_slow_upload_is_no_loss(connect, sshd, new_relay, hurried):
-    session = await connect(new_relay(sshd, bits_per_second=6e6)).session()
+    session = await connect(new_relay(sshd, bits_per_second=6e6)).session(NOBODY)
     channel, ended = await start(session, "sleep 3")  # reads nothing, so the host grants no window
     channel.send_nowait(bytes(2 << 20))
     assert await ended is True
@@ -86,50 +86,28 @@ async def test_after_sleep_a_dead_session_is_not_handed_out(
 ):
     relay = new_relay(sshd)
     connection = connect(relay)
-    before = await connection.session()
+    before = await connection.session(NOBODY)
     relay.silence()
     monkeypatch.setattr(health, "time", SimpleNamespace(time=lambda: time.time() + 3600))
-    assert (await connection.session()).alive and not before.alive
+    assert (await connection.session(NOBODY)).alive and not before.alive
 
 
-@both_carriers
-async def test_a_host_that_is_restarting_is_waited_for(connect, works, new_sshd):
-    server = new_sshd()
-    connection = connect(server)
-    _, ended = await start(await connection.session(), "sleep 20")
-    server.close()
-    await ended
-    asyncio.get_running_loop().call_later(0.3, server.start)
-    assert await works(connection)
-
-
-@both_carriers
-@pytest.mark.parametrize("round_trips", [0.5, 1.5, 2.5, 3.5, 4.5, 5.5, 6.5])
-async def test_a_new_login_that_is_cut_is_made_again(connect, sshd, new_relay, round_trips):
-    relay = new_relay(sshd, round_trip=0.1)
-    connection = connect(relay)
-    _, ended = await start(await connection.session(), "sleep 20")
-    relay.cut()
-    await ended
-    asyncio.get_running_loop().call_later(round_trips * 0.1, relay.cut)
-    assert await connection.session()
-
-
-async def test_forget_leaves_the_old_session_open(connect, sshd):
+async def test_calls_under_way_keep_the_old_session(connect, sshd):
     connection = connect(sshd)
-    old = await connection.session()
-    connection.forget()
-    assert await connection.session() is not old
-    assert await old.ping() > 0
-    old.close()
+    old = await connection.session(NOBODY)
+    with connection.in_use():
+        connection.disconnect()
+        assert await connection.session(NOBODY) is not old
+        assert await old.ping() > 0
+    await asyncio.to_thread(wait_until, lambda: not old.alive)
 
 
 @both_carriers
 async def test_closing_while_connecting(connect, works, sshd, new_relay):
     connection = connect(new_relay(sshd, round_trip=0.05))
-    waiting = asyncio.create_task(connection.session())
+    waiting = asyncio.create_task(connection.session(NOBODY))
     await asyncio.sleep(0.06)
-    connection.close()
+    connection.hang_up()
     with pytest.raises(ConnectFailed):
         await waiting
     assert await works(connection)
@@ -145,8 +123,8 @@ async def test_logins_leave_nothing_behind(connect, works, sshd, tmp_path, monke
     threads, descriptors = threading.active_count(), psutil.Process().num_fds()
     for _ in range(10):
         assert await works(connection)
-        folders.append(getattr(await connection.session(), "folder", tmp_path / "none"))
-        connection.close()
+        folders.append(getattr(await connection.session(NOBODY), "folder", tmp_path / "none"))
+        connection.hang_up()
     await asyncio.to_thread(wait_until, lambda: threading.active_count() <= threads + 1)
     gc.collect()
     assert psutil.Process().num_fds() <= descriptors
@@ -158,16 +136,16 @@ async def test_logins_leave_nothing_behind(connect, works, sshd, tmp_path, monke
 async def test_a_new_login_is_tried_beside_the_old_session(connect, works, new_sshd, account):
     server = new_sshd()
     connection = connect(host=f"{account.name}@127.0.0.1:{server.port}", key=account.key)
-    session = await connection.session()
+    session = await connection.session(NOBODY)
     assert await connection.try_new_login() is None and server.logins() == 2
     account.write(".ssh/authorized_keys", "", 0o600)
     assert "does not accept the key" in str(await connection.try_new_login())
-    assert await works(connection) and await connection.session() is session
+    assert await works(connection) and await connection.session(NOBODY) is session
 
 
 async def test_nothing_follows_a_channel_s_close(connect, works, sshd):
     connection = connect(sshd)
-    session = await connection.session()
+    session = await connection.session(NOBODY)
     with session.transport.open_session() as channel:
         late = paramiko.common.cMSG_CHANNEL_EOF + channel.remote_chanid.to_bytes(4)
     await session.ping()

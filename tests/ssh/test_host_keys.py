@@ -38,7 +38,7 @@ async def test_a_new_host_is_recorded_in_our_file_and_shown_once(connect, works,
     assert await works(connection)
     [notice] = connection.take_notices()
     assert fingerprint(host.host_key) in notice
-    connection.close()
+    connection.hang_up()
     assert await works(connection)
     assert connection.take_notices() == []
     assert (state.folder() / "known_hosts").read_text() == f"{host.name} {public(host.host_key)}\n"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from ssh_mcp_server.ssh import connection as connections
+from ssh_mcp_server.ssh import host as hosts
 from support.hosts import Sshd, make_key, sh, wait_until
 from support.logins import OPENSSH_10, both_carriers
 
@@ -112,7 +112,7 @@ async def test_the_right_key_far_down_in_the_agent(connect, works, new_sshd, use
     server = new_sshd()
     connection = connect(server, key=None)
     assert await works(connection)
-    connection.close()
+    connection.hang_up()
     assert await works(connection)
     # Only the first login had to search.
     wait_until(lambda: server.logins() == 2)
@@ -173,8 +173,9 @@ async def test_key_plus_password(connect, works, failure, new_sshd, user, method
 
 @both_carriers
 async def test_a_rejected_password_is_sent_once(connect, failure, new_sshd, monkeypatch):
-    monkeypatch.setattr(connections, "REFUSAL_REMEMBERED", 0)
-    monkeypatch.setattr(connections, "SECONDS_BETWEEN_REFUSALS", 0)
+    monkeypatch.setattr(hosts, "REFUSAL_REMEMBERED", 0)
+    monkeypatch.setattr(hosts, "SECONDS_BETWEEN_REFUSALS", 0)
+    monkeypatch.setenv("SSH_MCP_FROM_FORM", "1")
     server = new_sshd("UsePAM no", "KbdInteractiveAuthentication yes")
     connection = connect(server, key=None, password="wrong$$word")
     for _ in range(3):
@@ -182,7 +183,7 @@ async def test_a_rejected_password_is_sent_once(connect, failure, new_sshd, monk
         assert "rejected the password" in message and "garbles" in message
         assert "wrong$$word" not in message
     assert server.log.read_text().count("Failed password") == 1
-    connection.forget()
+    connection.disconnect()
     await failure(connection, "login")
     assert server.log.read_text().count("Failed password") == 2
 

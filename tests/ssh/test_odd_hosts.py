@@ -8,13 +8,13 @@ import pytest
 
 from ssh_mcp_server.errors import ConnectFailed
 from ssh_mcp_server.records import state
-from support.logins import Device, both_carriers
+from support.logins import NOBODY, Device, both_carriers
 
 pytestmark = [pytest.mark.anyio, both_carriers]
 
 
 async def test_a_host_that_needs_no_credentials(connect, cleanup):
-    assert await (await connect(cleanup(Device())).session()).ping() > 0
+    assert await (await connect(cleanup(Device())).session(NOBODY)).ping() > 0
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,7 @@ async def test_a_host_that_needs_no_credentials(connect, cleanup):
 )
 async def test_the_password_answers_its_prompt(connect, cleanup, prompt):
     device = cleanup(Device(prompt))
-    await connect(device, password="secret").session()
+    await connect(device, password="secret").session(NOBODY)
     assert device.answers == ["secret"]
 
 
@@ -42,14 +42,14 @@ async def test_showing_a_key_is_not_owning_it(connect, cleanup):
     device = cleanup(Device("Password: "))
     device.key.sign_ssh_data = paramiko.ECDSAKey.generate().sign_ssh_data
     with pytest.raises(ConnectFailed, match=r"(?i)signature"):
-        await connect(device, password="secret").session()
+        await connect(device, password="secret").session(NOBODY)
     assert not (state.folder() / "known_hosts").exists() and not device.answers
 
 
 async def test_password_is_listed_but_only_the_prompt_works(connect, cleanup):
     device = cleanup(Device("Password: "))
     device.get_allowed_auths = lambda username: "password,keyboard-interactive"
-    await connect(device, password="secret").session()
+    await connect(device, password="secret").session(NOBODY)
     assert device.answers == ["secret"]
 
 
@@ -63,7 +63,7 @@ async def test_an_absurd_count_of_extensions_does_not_stall_us(connect, cleanup)
     device = cleanup(Device())
     device.transport_class = Boastful
     with contextlib.suppress(ConnectFailed):
-        await asyncio.wait_for(connect(device).session(), 10)
+        await asyncio.wait_for(connect(device).session(NOBODY), 10)
 
 
 async def test_a_device_that_allows_one_service_request(connect, cleanup):
@@ -79,5 +79,5 @@ async def test_a_device_that_allows_one_service_request(connect, cleanup):
 
     device = cleanup(Device("Password: "))
     device.transport_class = Strict
-    await connect(device, password="secret").session()
+    await connect(device, password="secret").session(NOBODY)
     assert device.answers == ["secret"]

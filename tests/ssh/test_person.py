@@ -6,11 +6,11 @@ import time
 import paramiko
 import pytest
 
-from ssh_mcp_server.ssh import connection as connections
+from ssh_mcp_server.ssh import host as hosts
 from ssh_mcp_server.ssh import questions
 from support.bundles import login_flags
 from support.hosts import make_key, sh
-from support.logins import Device, Person, both_carriers
+from support.logins import NOBODY, Device, Person, both_carriers
 
 pytestmark = [pytest.mark.anyio, both_carriers]
 SEED = "3132333435363738393031323334353637383930"
@@ -58,7 +58,7 @@ async def test_a_key_and_a_code(connect, works, failure, pam_sshd, oath, hurried
     assert await works(connection, person)
     assert person.asked[1].startswith("That was rejected.")
     assert len(person.asked) == 2 and f"127.0.0.1:{server.port}" in person.asked[0]
-    session = await connection.session()
+    session = await connection.session(NOBODY)
     assert session.needed_person
     assert await connection.try_new_login() is None
     session.close()
@@ -71,7 +71,7 @@ async def test_a_key_and_a_code(connect, works, failure, pam_sshd, oath, hurried
 async def test_a_person_who_missed_the_question_is_asked_again(
     connect, works, failure, pam_sshd, oath, monkeypatch
 ):
-    monkeypatch.setattr(connections, "SECONDS_BETWEEN_REFUSALS", 0)
+    monkeypatch.setattr(hosts, "SECONDS_BETWEEN_REFUSALS", 0)
     connection = connect(pam_sshd("publickey,keyboard-interactive", oath))
     assert "declined" in (said := await failure(connection, "login", Person()))
     assert "expired" not in said
@@ -88,12 +88,12 @@ async def test_the_password_and_a_code(connect, works, pam_sshd, oath, user):
 async def test_a_key_and_a_step_with_no_prompts(connect, works, pam_sshd):
     connection = connect(pam_sshd("publickey,keyboard-interactive", "pam_permit.so"))
     assert await works(connection)
-    assert not (await connection.session()).needed_person
+    assert not (await connection.session(NOBODY)).needed_person
 
 
 async def test_a_person_who_joins_an_unattended_login_is_asked(connect, works, pam_sshd, oath):
     connection = connect(pam_sshd("publickey,keyboard-interactive", oath))
-    unattended = asyncio.create_task(connection.session())
+    unattended = asyncio.create_task(connection.session(NOBODY))
     await asyncio.sleep(0)
     assert await works(connection, Person(code(0)))
     assert (await unattended).alive
@@ -107,7 +107,7 @@ async def test_a_code_and_a_password_on_jump_hosts(
     connection, person = connect(sshd, jump=f"{first},{second}"), Person(code(0), account.password)
     assert await works(connection, person)
     assert first in person.asked[0] and person.asked[1] == f"Password for {second}:"
-    (await connection.session()).close()
+    (await connection.session(NOBODY)).close()
     assert await works(connection)  # the jump hosts are still there
 
 
@@ -116,7 +116,7 @@ async def test_a_passphrase_that_is_not_set(connect, works, sshd, authorize, hom
     authorize(key)
     person = Person("wrong", "sesame")
     connection = connect(sshd, key=key)
-    assert await works(connection, person) and (await connection.session()).needed_person
+    assert await works(connection, person) and (await connection.session(NOBODY)).needed_person
     assert str(key) in person.asked[0] and person.asked[1].startswith("That did not unlock it.")
 
 
@@ -124,7 +124,7 @@ async def test_a_jump_host_with_only_a_password(connect, works, failure, sshd, a
     connection = connect(sshd, jump=f"{account.name}@127.0.0.1:{sshd.port}")
     assert "SSH_ASKPASS" in await failure(connection, "login")
     assert await works(connection, Person(account.password))
-    assert connection.dialer.jump_needed_person
+    assert (await connection.session(NOBODY)).through.needed_person
 
 
 async def test_batch_mode_asks_nobody(connect, failure, sshd, home, user):

@@ -10,7 +10,7 @@ from ssh_mcp_server.errors import LinkLost
 from ssh_mcp_server.records import state
 from ssh_mcp_server.ssh import config, jump_hosts, questions
 from support.hosts import free_port, wait_until
-from support.logins import OPENSSH_10, Device, both_carriers
+from support.logins import NOBODY, OPENSSH_10, Device, both_carriers
 
 pytestmark = pytest.mark.anyio
 
@@ -71,7 +71,7 @@ async def test_hops_have_their_own_keys_and_carry_bulk(connect, run, sshd, accou
     hop = {"host": f"{account.name}@127.0.0.1:{sshd.port}", "key": str(account.key)}
     connection, data = connect(sshd, jump=[hop, hop]), bytes(range(256)) * 20_000
     assert (await run(connection, "cat", data)).out == data
-    connection.close()
+    connection.hang_up()
     wait_until(lambda: not account.processes("sshd"))
 
 
@@ -121,10 +121,10 @@ async def test_one_login_to_a_jump_host_carries_a_fleet(
     fleet = [connect(sshd, jump=hop, jump_hosts=shared) for _ in range(8)]
     assert all(await asyncio.gather(*map(works, fleet)))
     for connection in fleet[1:]:
-        connection.close()
+        connection.hang_up()
     await asyncio.sleep(0.6)
     assert await works(fleet[0]) and bastion.logins() == 1
-    fleet[0].close()
+    fleet[0].hang_up()
     await asyncio.to_thread(wait_until, lambda: not psutil.Process(bastion.process.pid).children())
 
 
@@ -144,7 +144,7 @@ async def test_a_gateway_s_user_name_stays_text(connect, cleanup, home, monkeypa
     name, device, seen = "a%h:b#c/d%", cleanup(Device()), []
     device.check_auth_none = lambda username: seen.append(username) or 0
     proxy = f"""sh -c 'echo "$0" > "{home}/name"; exec socat - TCP:%h:%p' %r"""
-    await connect(host=f"127.0.0.1:{device.port}", user=name, proxy_command=proxy).session()
+    await connect(host=f"127.0.0.1:{device.port}", user=name, proxy_command=proxy).session(NOBODY)
     assert seen == [name] and (home / "name").read_text() == f"{name}\n"
 
 
@@ -162,7 +162,7 @@ async def test_a_proxy_command_gets_no_secret_and_is_started_again(
         assert await works(connection)
         [proxy] = [child for child in psutil.Process().children() if child.name() == "socat"]
         assert "MCP_BOX_SUDO_PASSWORD" not in proxy.environ()
-        session = await connection.session()  # after the kill, this could be a new login
+        session = await connection.session(NOBODY)  # after the kill, this could be a new login
         proxy.kill()
         with pytest.raises(LinkLost, match="proxy command ended"):
             await session.ping()
@@ -194,4 +194,4 @@ async def test_dead_ends_are_named(connect, failure, impostor, monkeypatch):
     ]:
         assert words in await failure(connect(impostor(data)), "route")
     monkeypatch.setattr(questions, "DEADLINE", 1)
-    assert "did not get past" in await failure(connect(impostor(b"", hang_up=False)), "route")
+    assert "did not answer in time" in await failure(connect(impostor(b"", hang_up=False)), "route")

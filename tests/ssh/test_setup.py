@@ -8,6 +8,7 @@ import pytest
 
 from person.test_keychain import desktop  # noqa: F401
 from support.hosts import make_key, sh
+from support.logins import NOBODY
 
 pytestmark = pytest.mark.anyio
 
@@ -70,7 +71,7 @@ async def test_a_key_that_does_not_log_in_is_reported_and_added_once(
 async def test_a_raw_host_is_sent_no_script(connect, sshd, account):
     host = address(account, sshd)
     connection = connect(host=host, password=account.password, install_key=True, shell="raw")
-    await connection.session()
+    await connection.session(NOBODY)
     assert "ssh-ed25519 AAAA" in connection.take_notices()[-1]
     assert "ssh-mcp" not in (account.home / ".ssh/authorized_keys").read_text()
 
@@ -136,3 +137,20 @@ def test_setup_keeps_secrets_in_the_keychain(build, new_sshd, account, desktop):
     assert bundle.verb("run", "id -un", env=env).stdout == f"{account.name}\n"
     for path in filter(Path.is_file, bundle.home.rglob("*")):
         assert account.password.encode() not in path.read_bytes()
+
+
+def test_setup_accepts_a_changed_host_key_and_removes_its_own_key(build, new_sshd, account):
+    server, others = new_sshd(), account.home / ".ssh/authorized_keys"
+    before = others.read_bytes() + b"# caf\xe9\n"
+    others.write_bytes(before)
+    bundle = build("--host", address(account, server))
+    assert "no key" in bundle.verb("setup", "--remove-key").stderr
+    assert not bundle.verb("setup", env={"MCP_BOX_PASSWORD": account.password}).returncode
+    make_key(server.folder / "new").replace(server.host_key)
+    (server.folder / "new.pub").replace(f"{server.host_key}.pub")
+    server.restart()
+    assert "has changed" in bundle.verb("setup").stderr
+    assert converse(bundle, ("Type yes", "yes"))[0] == 0
+    assert "Removed the key" in bundle.verb("setup", "--remove-key").stdout
+    assert others.read_bytes() == before and list(others.parent.iterdir()) == [others]
+    assert not list(bundle.home.rglob("keys/*")) and bundle.verb("run", "true").returncode

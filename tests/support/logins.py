@@ -12,6 +12,7 @@ from ssh_mcp_server.person import Caller
 from .hosts import PARTS, sh
 
 OPENSSH_10 = PARTS / "openssh10/bin"
+NOBODY = Caller()
 both_carriers = pytest.mark.parametrize("via", ["paramiko", "ssh"])
 
 

@@ -1,6 +1,6 @@
 """Asks the person, never the model: for a code, a passphrase or an approval."""
 
-from .caller import Caller
+from .caller import Caller, CannotAsk
 from .terminal import Terminal
 
-__all__ = ["Caller", "Terminal"]
+__all__ = ["Caller", "CannotAsk", "Terminal"]

@@ -1,10 +1,12 @@
 """Whoever made a call."""
 
 
+class CannotAsk(Exception):
+    """There is no way to put the question, which is not the same as a refusal."""
+
+
 class Caller:
     """By itself it stands for nobody, so every answer is no."""
-
-    late_by = 0.0  # seconds of the client's patience that were gone before the call reached us
 
     async def progress(self, done: float, total: float | None, message: str) -> None:
         """Tells the client that the call is still at work."""
@@ -14,8 +16,8 @@ class Caller:
         return False
 
     async def ask(self, question: str, *, echo: bool = False) -> str | None:
-        """A secret, or with `echo` an answer that may be shown. None if there is no answer."""
-        return None
+        """A secret, or with `echo` an answer that may be shown. None if they give none."""
+        raise CannotAsk
 
     async def show(self, text: str) -> None:
         """Something that the person must see to go on, such as a sign-in link."""

@@ -7,15 +7,12 @@ import sys
 
 from ..threads import in_thread
 from .askpass import Askpass
+from .caller import CannotAsk
 from .page import Kind, Page
 from .programs import environment
 
 MAX_WINDOWS = 4  # further questions, such as a fleet's, wait their turn
 _OPEN = "import sys, webbrowser; sys.exit(not webbrowser.open(input()))"
-
-
-class Unreachable(Exception):
-    """This way of asking does not work here."""
 
 
 class Desktop:
@@ -49,5 +46,5 @@ async def _open_in_browser(address: str) -> bool:
         start_new_session=True,
     )
     if (await in_thread(run_opener)).returncode:
-        raise Unreachable
+        raise CannotAsk
     return True

@@ -14,7 +14,7 @@ from .text import visible
 
 
 class Terminal(Caller):
-    """Asks on the terminal. With none it uses SSH_ASKPASS if that is set, else the answer is no."""
+    """Asks on the terminal. With none it uses SSH_ASKPASS if that is set."""
 
     def __init__(self) -> None:
         self._one_at_a_time = asyncio.Lock()

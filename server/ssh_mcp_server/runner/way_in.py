@@ -38,7 +38,7 @@ class WayIn:
     async def why_no_new_login(self) -> str | None:
         try:
             async with asyncio.timeout(NEW_LOGIN_WITHIN):
-                problem = await self._host.connection.try_new_login()
+                problem = await self._host.try_new_login()
         except TimeoutError:
             return f"The host did not answer within {NEW_LOGIN_WITHIN} s."
         return problem.cause if problem else None

@@ -14,8 +14,8 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
 from ..errors import NotStarted
-from ..person import Caller
-from ..person.desktop import Desktop, Unreachable
+from ..person import Caller, CannotAsk
+from ..person.desktop import Desktop
 from ..person.page import Kind, Page
 from ..person.text import visible
 
@@ -99,7 +99,10 @@ class ClientCaller(Caller):
         return True
 
     async def ask(self, question: str, *, echo: bool = False) -> str | None:
-        return await self._start("answer" if echo else "secret", question)
+        answer = await self._start("answer" if echo else "secret", question)
+        if answer is None and CANNOT_ASK in self.notes:
+            raise CannotAsk
+        return answer
 
     async def show(self, text: str) -> None:
         self._start("notice", text)
@@ -136,7 +139,7 @@ class ClientCaller(Caller):
         self._attended.set()
         for elicitation in self._elicitations.values():
             if not elicitation.accepted.done():
-                elicitation.accepted.set_exception(Unreachable())
+                elicitation.accepted.set_exception(CannotAsk())
 
     def _start(self, kind: Kind, text: str) -> asyncio.Task[str | None]:
         question = asyncio.create_task(self._put(kind, text))
@@ -148,9 +151,9 @@ class ClientCaller(Caller):
             async with asyncio.timeout(ANSWER_WITHIN):
                 try:
                     return await self._put_through_client(kind, text)
-                except Unreachable:
+                except CannotAsk:
                     return await self._person.desktop.put(kind, text)
-        except Unreachable:
+        except CannotAsk:
             self.notes.add(CANNOT_ASK)
         except TimeoutError:
             log.info("A question got no answer")
@@ -168,7 +171,7 @@ class ClientCaller(Caller):
         client = self._context.session.client_params
         if modes and modes.url and not (client and client.client_info.name in REJECT_URLS):
             return await self._put_by_url(kind, text)
-        raise Unreachable
+        raise CannotAsk
 
     async def _put_by_url(self, kind: Kind, text: str) -> str | None:
         elicitation_id = secrets.token_hex(8)
@@ -191,10 +194,10 @@ class ClientCaller(Caller):
             try:
                 response = await self._context.session.send_request(request, types.ElicitResult)
             except (MCPError, ValidationError):
-                raise Unreachable from None
+                raise CannotAsk from None
             return _is_accepted(response)
         if self.finished:
-            raise Unreachable
+            raise CannotAsk
         key, accepted = secrets.token_hex(8), asyncio.get_running_loop().create_future()
         self._elicitations[key] = Elicitation(request, accepted)
         if not self.needs_input.done():

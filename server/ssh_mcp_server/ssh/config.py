@@ -122,7 +122,16 @@ class Target:
         return re.sub("%(.)", lambda found: quote(tokens.get(found[1], found[0])), text)
 
     def path(self, text: str) -> Path:
-        return state.local_path(self.expand(text))
+        text = self.expand(text)
+        return state.local_path(windows_path(text, find_ssh()) if sys.platform == "win32" else text)
+
+
+def windows_path(text: str, ssh: str | None) -> str:
+    """The ssh of Git Bash, MSYS2 or Cygwin names files in its own way, such as /c/Users/me."""
+    if drive := re.match(r"(?:/cygdrive)?/([A-Za-z])/", text):
+        return f"{drive[1].upper()}:/{text[drive.end() :]}"
+    root = re.fullmatch(r"(?i)(.*?)(/usr)?/bin/ssh\.exe", (ssh or "").replace("\\", "/"))
+    return root[1] + text if root and re.match("/[^/]", text) else text
 
 
 def resolve(
@@ -177,7 +186,7 @@ def find_ssh() -> str | None:
         return None
     folders = os.environ.get("PATH", os.defpath).split(os.pathsep)
     if sys.platform == "win32":
-        folders.append(os.environ.get("SYSTEMROOT", r"C:\Windows") + r"\System32\OpenSSH")
+        folders.append(os.path.join(system_folder(), "OpenSSH"))
     # Whole paths, or Windows would look in the current folder first.
     name = "ssh.exe" if sys.platform == "win32" else "ssh"
     found = (shutil.which(os.path.join(f, name)) for f in folders if os.path.isabs(f))
@@ -214,6 +223,10 @@ def child_environment() -> dict[str, str]:
     """Ours, less every bundle's secrets, plus what ssh.exe cannot start without."""
     kept = programs.environment()
     return kept | {"PROGRAMDATA": _program_data()} if sys.platform == "win32" else kept
+
+
+def system_folder() -> str:
+    return os.path.join(os.environ.get("SYSTEMROOT", r"C:\Windows"), "System32")
 
 
 def _program_data() -> str:

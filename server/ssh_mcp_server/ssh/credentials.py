@@ -1,14 +1,18 @@
 """Which secret answers which prompt, and why a login was denied. The same for both carriers."""
 
 import re
+from typing import TYPE_CHECKING
 
-from ..errors import ConnectFailed, Problem
-from ..records.secrets import Secrets
-from ..settings import Settings, variable
+from ..errors import ConnectFailed, Problem, Unreachable
+from ..settings import from_form
 from ..threads import in_thread
-from .config import Target
-from .questions import LINK, Questions
+from .failures import Denied, TurnedAway, Unanswered
+from .memory import AFTER_A_HANG_UP, Password
+from .questions import LINK
 from .text import printable
+
+if TYPE_CHECKING:
+    from .login import Login
 
 PASSWORD_METHODS = ("keyboard-interactive", "password")
 SWITCHES = {
@@ -22,16 +26,8 @@ NOT_THE_PASSWORD = re.compile(
 )
 EXPIRED = re.compile(r"(?i)(?:new|current|old)\b.*password")
 NAMES = re.compile(r"\S*@\S*|\bfor \S+|\S+'s\b")
-
-
-class Denied(ConnectFailed):
-    def __init__(self, cause: str, fix: str, key_accepted: bool = False) -> None:
-        super().__init__("login", cause, fix)
-        self.key_accepted = key_accepted
-
-
-class Unanswered(Denied):
-    """The host asked for something that only a person can give."""
+# What pam_nologin shows while systemd, sysvinit or BSD's shutdown has closed the host to logins.
+CLOSED = re.compile(r"(?i)system (is )?(booting|bootup|going down)|pam_nologin")
 
 
 def is_password_prompt(prompt: str) -> bool:
@@ -41,25 +37,18 @@ def is_password_prompt(prompt: str) -> bool:
 class Credentials:
     """What one host is offered in one attempt, and how that has gone."""
 
-    def __init__(
-        self,
-        settings: Settings,
-        secrets: Secrets,
-        target: Target,
-        questions: Questions,
-        is_jump: bool,
-    ) -> None:
+    def __init__(self, login: "Login") -> None:
         self.accepted_keys: list[str] = []
         self.rejected_keys: list[str] = []
         self.unusable_keys: list[Problem] = []
         self.used_password = False
-        self.password_rejected = False  # the one that is set or stored
         self.typed: dict[str, str] = {}  # by the name of the setting that would have held it
-        self._settings, self._target, self._questions = settings, target, questions
-        self._secrets, self._is_jump = secrets, is_jump
-        self._tries_left = target.number("numberofpasswordprompts", 3)
+        self._settings, self._secrets, self._target = login.settings, login.secrets, login.target
+        self._questions, self._memory, self._is_jump = login.questions, login.memory, login.is_jump
+        self._tries_left = self._target.number("numberofpasswordprompts", 3)
         self._sent: list[str] = []  # in the present exchange: "stored", "typed" or "other"
-        self._answer_rejected = False
+        self.answer_rejected = False
+        self._closed_with = ""  # the host's words, if it lets nobody in at present
         self._passphrase_tries: dict[str, int] = {}
 
     @property
@@ -79,9 +68,17 @@ class Credentials:
         return not spent and self._secrets.has("password")
 
     @property
+    def password_rejected(self) -> bool:
+        return self._memory.password is Password.REJECTED
+
+    @property
+    def only_by_password(self) -> bool:
+        return self.used_password and not self.accepted_keys
+
+    @property
     def tried(self) -> bool:
         """Whether any password or answer has gone to the host."""
-        return bool(self._sent or self._answer_rejected or self.used_password)
+        return bool(self._sent or self.answer_rejected or self.used_password)
 
     @property
     def sent_only_a_password(self) -> bool:
@@ -89,17 +86,10 @@ class Credentials:
 
     @property
     def _again(self) -> str:
-        return "That was rejected. " if self._answer_rejected and not self._sent else ""
-
-    @property
-    def _how_to_answer(self) -> str:
-        if self._questions.can_ask:
-            return "Try again when the user wants to answer."
-        if self._target.says("batchmode", True):
-            return "Turn BatchMode off in the ssh config, so that the user can be asked."
-        return "Run this in a terminal, or set SSH_ASKPASS to a program that asks."
+        return "That was rejected. " if self.answer_rejected and not self._sent else ""
 
     async def password(self) -> str | None:
+        self._give_up_if_closed()
         if self.has_password:
             self._sent.append("stored")
             return await self._stored("password")
@@ -129,23 +119,49 @@ class Credentials:
                     if self._questions.can_ask
                     else "nobody could be asked."
                 ),
-                "Change the expired password with ssh." if expired else self._how_to_answer,
-                bool(self.accepted_keys),
+                "Change the expired password with ssh."
+                if expired
+                else self._questions.how_to_be_asked,
             )
         self._sent.append("other")
         return answer
 
+    def host_said(self, text: str, is_banner: bool) -> None:
+        """A banner that comes before any answer may be an old notice that everyone gets."""
+        if CLOSED.search(text) and (self._sent or not is_banner):
+            self._closed_with = printable(text)
+
     def settle(self, accepted: bool) -> bool:
         """Ends an exchange. Returns whether any answer was given in it."""
+        if not accepted:
+            self._give_up_if_closed()
         sent, self._sent = self._sent, []
         if accepted:
             self.used_password |= "stored" in sent or "typed" in sent
+            if "stored" in sent:
+                self._memory.password = Password.ACCEPTED
         elif sent:
             self._tries_left -= 1
-            self.password_rejected |= sent == ["stored"]
-            self._answer_rejected = True
+            if sent == ["stored"]:
+                self._memory.password = Password.REJECTED
+            self.answer_rejected = True
             self.typed.pop("password", None)
         return bool(sent)
+
+    def no_verdict(
+        self, what: str, host_said: str, fix: str = "Try again, or see the host's sshd log."
+    ) -> ConnectFailed:
+        """For a host that hung up or fell silent, as `what` says, without refusing anything."""
+        label, said = self._target.label, printable(LINK.sub("a link", host_said))
+        if self._closed_with or (CLOSED.search(said) and not self._sent):
+            return self._turned_away(self._closed_with or said)
+        cause = f"{label} {what}.{f' ({said})' if said else ''}"
+        if self._sent == ["stored"]:
+            had_worked = self._memory.password is Password.ACCEPTED
+            self._memory.password = AFTER_A_HANG_UP[self._memory.password]
+            if not had_worked:
+                return Denied(f"{cause} It had just got the password, which may be wrong.", fix)
+        return (TurnedAway if said else Unreachable)("login", cause, fix)
 
     def withdraw(self) -> None:
         """Ends an exchange that the host never judged."""
@@ -180,7 +196,7 @@ class Credentials:
             causes.append(f"({printable(LINK.sub('a link', host_said))})")
         fix = " ".join(dict.fromkeys(fix for _, fix in findings if fix))
         cause = " ".join(filter(None, causes))
-        return Denied(cause, fix or "See the host's sshd log.", bool(self.accepted_keys))
+        return Denied(cause, fix or "See the host's sshd log.")
 
     def _about_keys(self, host_methods: list[str]) -> list[tuple[str, str]]:
         unusable = [(problem.cause, problem.fix) for problem in self.unusable_keys[:3]]
@@ -196,18 +212,20 @@ class Credentials:
             return unusable
         if "publickey" not in self.methods:
             return [("The ssh config turns keys off.", "Allow PubkeyAuthentication there.")]
-        fix = "Give the jump host a key." if self._is_jump else "Set key."
+        fix = (
+            "Give the jump host a key." if self._is_jump else f"Set {self._settings.named('key')}."
+        )
         return [("No key was found, in ~/.ssh or an agent.", fix)]
 
     def _about_password(self, host_methods: list[str]) -> list[tuple[str, str]]:
-        name = variable(self._settings.name, "password")
+        name = self._settings.named("password")
         offered = [method for method in PASSWORD_METHODS if method in host_methods]
         if self.password_rejected:
             fix = f"Check the user and {name}, then restart or reconnect."
-            if "$" in (self._secrets.from_variable("password") or ""):
-                fix += " Claude Desktop's form garbles $$, $& and $': run `setup` instead."
+            if from_form() and "$" in (self._secrets.from_variable("password") or ""):
+                fix += " The form garbles $$, $& and $'. Leave it empty, and the user is asked."
             return [("It rejected the password. To avoid a lockout, it is not sent again.", fix)]
-        if self._answer_rejected:
+        if self.answer_rejected:
             return [("It rejected what was typed.", "Check what was typed, and for which user.")]
         if self.has_password and not offered:
             cause = f"It takes no password, only: {', '.join(host_methods)}."
@@ -217,10 +235,21 @@ class Credentials:
             return [(cause, f"Use a key, or allow {SWITCHES[off[-1]]} there.")]
         if self._is_jump and set(offered) & set(self.methods) and not self.used_password:
             cause = "It takes a password, which only a person can give, and none was given."
-            return [(cause, f"{self._how_to_answer} For unattended use, give the jump host a key.")]
+            how = self._questions.how_to_be_asked
+            return [(cause, f"{how} For unattended use, give the jump host a key.")]
         if offered and not (self._is_jump or self.has_password or self.used_password):
-            return [("", f"To use a password, set {name} or run `setup`.")]
+            return [
+                ("", f"To use a password, set {name}{'' if from_form() else ' or run `setup`'}.")
+            ]
         return []
+
+    def _give_up_if_closed(self) -> None:
+        if self._closed_with:
+            raise self._turned_away(self._closed_with)
+
+    def _turned_away(self, said: str) -> TurnedAway:
+        cause = f'{self._target.label} lets nobody in at present: "{said}"'
+        return TurnedAway("login", cause, "Try again later.")
 
     async def _stored(self, key: str) -> str | None:
         if secret := self._secrets.from_variable(key):

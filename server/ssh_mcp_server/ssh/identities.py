@@ -10,13 +10,12 @@ from pathlib import Path
 
 from ..errors import BadInput, Problem
 from ..records import state
-from ..records.secrets import Secrets
-from ..settings import Settings, variable
+from ..settings import variable
 from . import agent, keys
 from .config import Target
 from .keys import Identity
+from .login import Login
 from .public_keys import CERT, key_type, plain_key, rsa_bits
-from .route import Stop
 
 
 def installed_key_file(target: Target) -> Path:
@@ -29,8 +28,9 @@ def installed_key_file(target: Target) -> Path:
 class Keyring:
     """A key that the user named must be usable, and is offered in place of the usual ones."""
 
-    def __init__(self, settings: Settings, secrets: Secrets, stop: Stop, is_jump: bool) -> None:
+    def __init__(self, login: Login) -> None:
         """Blocks."""
+        settings, secrets, stop, is_jump = login.settings, login.secrets, login.stop, login.is_jump
         self.locked: list[tuple[str, str]] = []  # each one's text and label
         self.unusable: list[Problem] = []  # told only if the login fails
         self.needs_ssh: str | None = None  # why ssh may get in if these keys do not
@@ -96,7 +96,7 @@ class Keyring:
 
     def _add_file(self, path: Path) -> None:
         self._certificates.append(Path(f"{path}-cert.pub"))
-        self._add(keys.read_file(path), str(path), keys.public_half(path))
+        self._add(keys.read_file(path, self._settings), str(path), keys.public_half(path))
 
     def _add(self, text: str, label: str, public: bytes | None = None) -> None:
         settings = self._settings

@@ -1,11 +1,16 @@
-"""The sessions to jump hosts. A fleet shares them, so that one login carries all its hosts."""
+"""The logins to jump hosts. A fleet shares them, so that one login carries all its hosts."""
 
-import asyncio
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from ..errors import ConnectFailed
+from .failures import Denied
+from .login import Login
+from .questions import is_somebody
+
 if TYPE_CHECKING:
-    from .connection import Connection
+    from .host import Host
     from .session import Session
 
 SECONDS_UNUSED = 30
@@ -13,24 +18,50 @@ SECONDS_UNUSED = 30
 
 class JumpHosts:
     def __init__(self) -> None:
-        self._connections: dict[Hashable, Connection] = {}
+        # With each goes the key of the host behind it, which it is also offered.
+        self._hosts: dict[Hashable, tuple[Host, Hashable]] = {}
 
-    def connection(self, route: Hashable, make: Callable[[], "Connection"]) -> "Connection":
-        if route not in self._connections:
-            self._connections[route] = make()
-        return self._connections[route]
+    async def session(self, login: Login, why_ssh: str | None) -> "Session":
+        """To the last jump host on the login's route."""
+        settings = login.settings
+        stops = tuple(stop.identity for stop in login.jumps)
+        route = (stops, settings.known_hosts, settings.via, bool(why_ssh))
+        key = (settings.key, login.secrets.from_variable("private_key"))
+        try:
+            try:
+                return await self._session(route, key, login, why_ssh)
+            except Denied:
+                if self._hosts[route][1] == key:
+                    raise
+                return await self._session((route, key), key, login, why_ssh)
+        except Denied as denied:  # not this host's refusal: the jump host remembers its own
+            raise ConnectFailed(denied.step, denied.cause, denied.fix) from None
+        except ConnectFailed as failure:
+            if failure.step != "route" or "jump host" in failure.cause:
+                raise
+            cause = f"The jump host is not available. {failure.cause}"
+            raise type(failure)(failure.step, cause, failure.fix) from None
 
     def close(self) -> None:
-        for connection in self._connections.values():
-            connection.close()
+        for host, _ in self._hosts.values():
+            host.hang_up()
 
+    async def _session(
+        self, name: Hashable, key: Hashable, login: Login, why_ssh: str | None
+    ) -> "Session":
+        from .host import Host  # a jump host is one more host, with jump hosts of its own
 
-def close_when_unused(session: "Session") -> None:
-    def look() -> None:
-        if session.alive and session.carried:
-            close_when_unused(session)
-        else:
-            session.close()
-
-    if not session.needed_person:
-        asyncio.get_running_loop().call_later(SECONDS_UNUSED, look)
+        if name not in self._hosts:
+            settings = replace(login.settings, idle_timeout=SECONDS_UNUSED, install_key=False)
+            host = Host(settings, None, self, secrets=login.secrets, jump_route=login.jumps)
+            host.memory.why_ssh = why_ssh
+            self._hosts[name] = host, key
+        host, caller = self._hosts[name][0], login.questions.caller
+        try:
+            with host.in_use():
+                return await host.session(caller)
+        except ConnectFailed:
+            login.questions.missed_person = not is_somebody(caller)
+            raise
+        finally:
+            login.memory.notices += host.take_notices()

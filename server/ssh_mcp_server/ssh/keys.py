@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from paramiko import ECDSAKey, Message, RSAKey
 
 from ..errors import BadInput
-from ..settings import Settings, variable
+from ..settings import Settings, from_form
 from ..threads import in_thread
 from . import putty
 from .config_file import read_text
@@ -36,7 +36,7 @@ class Identity:
 
 class Locked(BadInput):
     def __init__(self, label: str, settings: Settings, was_given: bool) -> None:
-        name = variable(settings.name, "passphrase")
+        name = settings.named("passphrase")
         if was_given:
             super().__init__(f"The passphrase does not unlock the key {label}.", f"Correct {name}.")
         else:
@@ -45,7 +45,7 @@ class Locked(BadInput):
                 if label.lower().endswith(".ppk")
                 else "run ssh-add on the key"
             )
-            fix = f"Set {name} (Key passphrase in the form), run `setup`, or {add}."
+            fix = f"Set {name}." if from_form() else f"Set {name}, run `setup`, or {add}."
             super().__init__(f"The key {label} needs a passphrase.", fix)
 
 
@@ -53,13 +53,13 @@ class Unsupported(BadInput):
     """ssh may still be able to use it."""
 
 
-def read_file(path: Path) -> str:
+def read_file(path: Path, settings: Settings) -> str:
     try:
         return read_text(path, MAX_FILE, "surrogateescape")  # a .ppk's MAC covers its comment
     except (OSError, UnicodeError) as error:
         raise BadInput(
             f"Cannot read the key {path}: {getattr(error, 'strerror', 'it is damaged')}.",
-            "Set key to the path of a private key on the machine where the bundle runs.",
+            f"Set {settings.named('key')} to a private key on the machine where the bundle runs.",
         ) from None
 
 

@@ -13,9 +13,10 @@ from cryptography.hazmat.primitives import serialization
 
 from ..errors import ConnectFailed
 from ..records import state
-from ..settings import Settings
 from .config import Target
 from .config_file import matches, read_text
+from .failures import KeyChanged, NotPinned
+from .login import Login
 from .public_keys import (
     CERT,
     family,
@@ -29,6 +30,8 @@ from .public_keys import (
 )
 
 IF_EXPECTED = "Nothing was sent to it. Someone may be in between; if you know the change is real,"
+# As the comment of a line that we wrote. ssh's own files are never changed, so it overrules them.
+REPLACES = "replaces-earlier-keys"
 
 
 class Entry(NamedTuple):
@@ -38,15 +41,12 @@ class Entry(NamedTuple):
     place: str
 
 
-class NotPinned(ConnectFailed):
-    """The host may have another key that fits."""
-
-
 class KnownHosts:
     """What is on record for one host. Reads files, so make it off the event loop."""
 
-    def __init__(self, settings: Settings, target: Target, pin: str | None) -> None:
-        self._target, self._pin = target, pin
+    def __init__(self, login: Login) -> None:
+        settings, target = login.settings, login.target
+        self._target, self._pin, self._accepted = target, login.pin, login.accepted_host_key
         alias = target.option("hostkeyalias")
         self._host = (alias or target.host).lower()
         self._name = self._host if alias or target.port == 22 else f"[{self._host}]:{target.port}"
@@ -89,14 +89,18 @@ class KnownHosts:
     def check_pin(self, kind: str, digest: str) -> None:
         if self._pin and digest != self._pin:
             cause = f"The host key of {self._name} is {kind} {digest}, not the pinned {self._pin}."
-            raise NotPinned("host key", cause, f"{IF_EXPECTED} correct host_key.")
+            raise NotPinned(family(kind), cause, f"{IF_EXPECTED} correct host_key.")
 
     @property
     def takes_a_new_key(self) -> bool:
+        return self._may_record and bool(self._accepted or not self._marked(""))
+
+    @property
+    def _may_record(self) -> bool:
         target = self._target
         is_strict = target.says("stricthostkeychecking", True) or target.option("knownhostscommand")
         must_certify = any(entry.hosts != "*" for entry in self._marked("@cert-authority"))
-        return not (self._pin or is_strict or must_certify or self._marked(""))
+        return not (self._pin or is_strict or must_certify)
 
     @property
     def has_authority(self) -> bool:
@@ -106,7 +110,7 @@ class KnownHosts:
         """This host's entries, as a file for ssh. A pin overrules all but a revocation."""
         entries = self._marked("@revoked")
         if not self._pin:
-            entries += self._marked("@cert-authority") + self._plain
+            entries += self._marked("@cert-authority") + ([] if self._accepted else self._plain)
         lines = (f"{entry.marker} {self._name} {key_line(entry.key)}\n" for entry in entries)
         return "".join(line.lstrip() for line in lines)
 
@@ -115,17 +119,18 @@ class KnownHosts:
         shown = f"{kind} {digest}"
         if revoked := self._revoked(shown, digest, signer):
             return revoked
-        if any(fingerprint(entry.key) == digest for entry in self._plain):
+        if digest in (self._accepted, *(fingerprint(entry.key) for entry in self._plain)):
             return None
         if known := self._marked(""):
             entry = min(known, key=lambda entry: key_type(entry.key) != kind)
-            return ConnectFailed(
-                "host key",
+            cause = (
                 f"The host key of {self._name} has changed: it is now {shown}, but {entry.place}"
-                f" has {fingerprint(entry.key)}.",
-                f'{IF_EXPECTED} run: ssh-keygen -R "{self._name}" -f'
-                f' "{entry.place.rpartition(" line ")[0]}"',
+                f" has {fingerprint(entry.key)}."
             )
+            if self._may_record:
+                return KeyChanged(digest, cause, IF_EXPECTED)
+            fix = f"{IF_EXPECTED} the user can replace that line. Their ssh setup forbids us to."
+            return ConnectFailed("host key", cause, fix)
         trust = "If that key is right, accept it once with ssh, or set host_key to its fingerprint."
         for entry in self._marked("@cert-authority"):
             # An authority for `*` says nothing of whether this host should have a certificate.
@@ -158,7 +163,7 @@ class KnownHosts:
         return self._marked("") or self._portless
 
     def _record(self, key: bytes) -> None:
-        line = f"{self._name} {key_line(key)}\n"
+        line = f"{self._name} {key_line(key)}{f' {REPLACES}' if self._accepted else ''}\n"
         try:
             self._own.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
             with open(self._own, "a+b", opener=lambda p, flags: os.open(p, flags, 0o600)) as file:
@@ -183,6 +188,8 @@ class KnownHosts:
         for path in self.files:
             for marker, hosts, rest, place in _lines(path):
                 exact = _covers(hosts, self._name)
+                if exact and rest.endswith(f" {REPLACES}"):
+                    self._entries = [entry for entry in self._entries if entry.marker]
                 if (exact or _covers(hosts, self._host)) and (key := parse_key_line(rest)):
                     kept = self._entries if exact or marker else self._portless
                     kept.append(Entry(marker, hosts, key, place))
@@ -200,7 +207,7 @@ def _lines(path: Path) -> Iterator[tuple[str, str, str, str]]:
         words = line.split()
         marker = words.pop(0).lower() if words and words[0].startswith("@") else ""
         if len(words) >= 3 and not words[0].startswith("#"):
-            yield marker, words[0], " ".join(words[1:3]), f"{path} line {number}"
+            yield marker, words[0], " ".join(words[1:4]), f"{path} line {number}"
 
 
 def _covers(hosts: str, name: str) -> bool:

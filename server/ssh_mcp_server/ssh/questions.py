@@ -5,7 +5,8 @@ import contextlib
 import re
 from collections.abc import AsyncIterator, Iterator
 
-from ..person import Caller
+from ..person import Caller, CannotAsk
+from ..settings import from_form
 from .config import Target
 from .text import printable
 
@@ -18,24 +19,40 @@ LINK = re.compile(r"https?://\S+")
 
 
 class Questions:
-    def __init__(self, target: Target) -> None:
-        self.needed_person = False
-        self.missed_person = False  # a question came up while nobody could be asked
-        self._target = target
+    target: Target  # known once the route is planned
+
+    def __init__(self, caller: Caller) -> None:
         self.caller = Caller()
+        self.needed_person = False
+        self.missed_person = False  # a question came up while no call was waiting
+        self._has_no_way_to_ask = False
         self._somebody = asyncio.Event()
         self._clock: asyncio.Timeout | None = None
         self._showing: asyncio.Task[None] | None = None
+        self.put_to(caller)
 
     def put_to(self, caller: Caller) -> None:
         if is_somebody(caller):
             self.caller = caller
-            if not self._target.says("batchmode", True):
-                self._somebody.set()
+            self._somebody.set()
 
     @property
     def can_ask(self) -> bool:
-        return self._somebody.is_set()
+        return self._somebody.is_set() and not (self._is_batch or self._has_no_way_to_ask)
+
+    @property
+    def how_to_be_asked(self) -> str:
+        if self.can_ask:
+            return "Try again when the user wants to answer."
+        if self._is_batch:
+            return "Turn BatchMode off in the ssh config, so that the user can be asked."
+        if from_form():
+            return "The question opens in a web browser, so this computer needs a default one."
+        return "Run this in a terminal, or set SSH_ASKPASS to a program that asks."
+
+    @property
+    def _is_batch(self) -> bool:
+        return self.target.says("batchmode", True)
 
     @contextlib.asynccontextmanager
     async def clock(self) -> AsyncIterator[None]:
@@ -60,14 +77,25 @@ class Questions:
             self._clock.reschedule(seconds and asyncio.get_running_loop().time() + seconds)
 
     async def ask(self, question: str, echo: bool = False) -> str | None:
+        """For what the person would have to give again at each login."""
+        answer = await self._put(question, echo)
+        self.needed_person |= bool(answer)
+        return answer
+
+    async def confirm(self, question: str) -> bool:
+        return (await self._put(question, echo=True) or "").strip().lower() == "yes"
+
+    async def _put(self, question: str, echo: bool) -> str | None:
         self.host_answered()
         if not self.can_ask:
             self.missed_person = not is_somebody(self.caller)
             return None
-        with self.clock_stopped():
-            answer = await self.caller.ask(question, echo=echo)
-        self.needed_person |= bool(answer)
-        return answer
+        try:
+            with self.clock_stopped():
+                return await self.caller.ask(question, echo=echo)
+        except CannotAsk:
+            self._has_no_way_to_ask = True
+            return None
 
     def host_said(self, text: str) -> None:
         """Shows the text if the host then keeps us waiting."""
@@ -83,9 +111,11 @@ class Questions:
         self.needed_person = True
         self.missed_person = not is_somebody(self.caller)
         await self._somebody.wait()
+        if self._is_batch:
+            return
         self.allow(SECONDS_TO_SIGN_IN if LINK.search(text) else SECONDS_TO_APPROVE)
         if text:
-            await self.caller.show(f"{self._target.label} says: {text}")
+            await self.caller.show(f"{self.target.label} says: {text}")
 
 
 def is_somebody(caller: Caller) -> bool:

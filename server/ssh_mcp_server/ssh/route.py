@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from ..errors import BadInput
-from ..settings import Settings
+from ..settings import Settings, from_form
 from ..settings.values import Hop
 from . import config
 from .config import Target
@@ -34,7 +34,8 @@ class Stop:
 def plan(settings: Settings) -> list[Stop]:
     """The jump hosts, then the host. As in ssh, only the first has a route of its own. Blocks."""
     if not settings.host:
-        raise BadInput("No host is set.", "Give --host, fill in Host in the form, or run `setup`.")
+        fix = f"Set {settings.named('host')}." if from_form() else "Give --host, or run `setup`."
+        raise BadInput("No host is set.", fix)
     file = settings.ssh_config
     target = config.resolve(settings.host, file, settings.user, settings.port, settings.ssh_options)
     key, hops, command = settings.key, settings.jump, settings.proxy_command

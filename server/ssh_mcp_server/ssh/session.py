@@ -11,7 +11,7 @@ from typing import Protocol, TypeVar
 import paramiko
 
 from ..errors import ChannelRefused, LinkLost
-from ..threads import in_thread, start_thread, tidy_up
+from ..threads import in_thread, on_loop, start_thread, tidy_up
 from .channel import Channel, Command, OnData, OnEnd
 from .config import Target
 
@@ -44,7 +44,7 @@ class Session(ABC):
         self.agent_hint: str | None = None  # for a command that fails for want of an agent
         self.ended: str | None = None  # why
         self.carried: set[Session] = set()  # those that use this one as their jump host
-        self._through = through
+        self.through = through
         self._channels: weakref.WeakSet[Channel] = weakref.WeakSet()
         self._loop = asyncio.get_running_loop()
         self._has_ended: asyncio.Future[None] = self._loop.create_future()
@@ -123,10 +123,14 @@ class Session(ABC):
             return
         self.ended = reason
         self._has_ended.set_result(None)
-        if self._through:
-            self._through.carried.discard(self)
+        if self.through:
+            self.through.carried.discard(self)
         closing = [channel for channel in self._channels if channel.closed]
         tidy_up(lambda: self._flush_and_hang_up(closing), seconds=3)
+
+    def end_soon(self, reason: str) -> None:
+        """From any thread."""
+        on_loop(self._loop, self.end, reason)
 
     def lost(self) -> LinkLost:
         if not self.ended:

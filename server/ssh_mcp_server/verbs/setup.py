@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import sys
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 
 from ..bundle import Bundle
@@ -13,9 +13,10 @@ from ..person import Terminal
 from ..records import logs, state
 from ..records.secrets import Secrets
 from ..settings import Settings, layers, validate, variable
-from ..ssh import config
-from ..ssh.connection import Connection
-from ..ssh.install import install_key
+from ..ssh import config, route
+from ..ssh.host import Host
+from ..ssh.identities import installed_key_file
+from ..ssh.install import install_key, remove_key
 
 SAVED = (
     "host",
@@ -32,7 +33,15 @@ SAVED = (
 )
 
 
+def add_arguments(parser: ArgumentParser) -> None:
+    help = "take the key that setup installed off the host, and delete it"
+    parser.add_argument("--remove-key", action="store_true", help=help)
+
+
 def main(bundle: Bundle, flags: layers.Raw, args: Namespace) -> int:
+    if args.remove_key:
+        asyncio.run(_remove_key(bundle.resolve(flags)))
+        return 0
     try:
         settings = _ask_for_the_account(bundle, flags)
         validate.check(settings)
@@ -69,6 +78,20 @@ def _ask_for_the_account(bundle: Bundle, flags: layers.Raw) -> Settings:
     return settings
 
 
+async def _remove_key(settings: Settings) -> None:
+    logs.start(settings)
+    target = route.plan(settings)[-1].target
+    if not installed_key_file(target).exists():
+        raise Problem(f"setup has installed no key for {target.label} from this machine.")
+    host = Host(replace(settings, install_key=False))
+    try:
+        print(await remove_key(host, await host.session(Terminal())))
+    finally:
+        host.hang_up()
+    if settings.install_key:
+        print("install_key is on, so the next login by password installs a new one.")
+
+
 async def _set_up(settings: Settings) -> None:
     person = Terminal()
     for key, secret in (await _log_in(settings, person)).items():
@@ -85,18 +108,19 @@ async def _log_in(settings: Settings, person: Terminal) -> dict[str, str]:
         shown[step] = detail
         print(f"{step}: {detail}", flush=True)
 
-    connection = Connection(replace(settings, install_key=False), Secrets(settings), show)
-    with contextlib.closing(connection):
+    host = Host(replace(settings, install_key=False), show)
+    with contextlib.ExitStack() as stack:
+        stack.callback(host.hang_up)
         try:
-            session = await connection.session(person)
+            session = await host.session(person)
         finally:
-            for notice in connection.take_notices():  # a jump host has no step of its own
+            for notice in host.take_notices():  # a jump host has no step of its own
                 if shown.get("host key", "\n") not in notice:
                     print(notice)
-        used = connection.dialer.credentials
-        assert used
+        assert host.last_login
+        used = host.last_login.credentials
         typed = dict(used.typed)
-        if connection.dialer.jump_needed_person:
+        if session.through and session.through.needed_person:
             print(
                 "The jump host will ask again at each login. For unattended use, give it a key"
                 " that needs no typing."
@@ -107,7 +131,7 @@ async def _log_in(settings: Settings, person: Terminal) -> dict[str, str]:
             print("This host wants the password as well as a key.")
         else:
             try:
-                print(await install_key(connection.dialer, session))
+                print(await install_key(host, session))
                 typed.clear()
             except Problem as problem:
                 if not typed:

@@ -13,7 +13,8 @@ import paramiko
 from ...threads import in_thread
 from .. import config
 from ..agent import Declined
-from ..credentials import PASSWORD_METHODS, Denied
+from ..credentials import PASSWORD_METHODS
+from ..failures import Denied
 from ..identities import Keyring
 from ..keys import Identity
 from ..login import Login
@@ -53,7 +54,8 @@ class Authentication:
     def __init__(self, login: Login, ring: Keyring) -> None:
         self._login, self._ring, self._credentials = login, ring, login.credentials
         self._user = login.target.user
-        self._untried = sorted(ring.identities, key=lambda k: k.blob not in login.favourite_keys)
+        favourites = login.memory.favourite_keys
+        self._untried = sorted(ring.identities, key=lambda key: key.blob not in favourites)
         self._accepted: list[Identity] = []
         self._host_methods: list[str] | None = None
         self._spent: set[str] = set()  # methods that have nothing more to offer
@@ -65,6 +67,7 @@ class Authentication:
 
     def on_banner(self, banner: str) -> None:
         self._host_said = banner
+        self._credentials.host_said(banner, is_banner=True)
         if LINK.search(banner):
             self._login.questions.host_said(banner)
 
@@ -86,7 +89,7 @@ class Authentication:
             if not await self._offer_the_next():
                 break
         else:
-            self._login.favourite_keys = [identity.blob for identity in self._accepted]
+            self._login.memory.favourite_keys = [identity.blob for identity in self._accepted]
             return
         raise self.denied()
 
@@ -202,6 +205,7 @@ class Authentication:
     async def _answer(self, preamble: str, prompts: list[tuple[str, bool]]) -> list[str]:
         answers = []
         self._login.questions.host_answered()
+        self._credentials.host_said(preamble, is_banner=False)
         if preamble and not prompts:
             self._host_said = preamble
             self._login.questions.host_said(preamble)
@@ -236,8 +240,8 @@ class Authentication:
             self._login.prefer_ssh("the host hangs up at paramiko's second request")
             self._credentials.withdraw()
             raise HungUp
-        if not (transport.farewell or self._credentials.tried):
-            raise self._login.hung_up(LINK.sub("a link", self._host_said))
+        if not (transport.farewell or self._credentials.answer_rejected):
+            raise self._credentials.no_verdict("hung up during the login", self._host_said)
 
 
 def _has_kerberos_ticket() -> bool:

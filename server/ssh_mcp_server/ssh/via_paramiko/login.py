@@ -4,48 +4,36 @@ import asyncio
 import threading
 
 from ...threads import in_thread, on_loop
-from .. import identities
-from ..known_hosts import KnownHosts, NotPinned
+from .. import failures, identities
+from ..known_hosts import KnownHosts
 from ..login import Login
-from ..public_keys import family, key_type
+from ..public_keys import family
 from ..session import Session
 from ..text import printable
 from . import algorithms, sockets
 from .auth import Authentication, HungUp
 from .session import ParamikoSession
-from .transport import HUNG_UP, Transport
+from .transport import Transport
 
-MAX_CONNECTIONS = 8  # in one attempt: each tries a few more keys, or another type of host key
+MAX_CONNECTIONS = 8  # in one attempt: each tries a few more keys
 MAX_FAILED_ON_OPENSSH = 3  # a fourth gets this address blocked
 
 
 async def log_in(login: Login, through: Session | None) -> Session:
-    ring = await in_thread(
-        identities.Keyring, login.settings, login.secrets, login.stop, login.is_jump
-    )
-    authentication = Authentication(login, ring)
-    unpinned: dict[str, NotPinned] = {}
-    failed = 0
-    for _ in range(MAX_CONNECTIONS):
-        known = await in_thread(KnownHosts, login.settings, login.target, login.pin)
+    authentication = Authentication(login, await in_thread(identities.Keyring, login))
+    for connections in range(1, MAX_CONNECTIONS + 1):
+        known = await in_thread(KnownHosts, login)
         types = known.best_first(algorithms.enabled(login.target, "HostKeyAlgorithms"))
-        types = [name for name in types if family(name) not in unpinned]
+        types = [name for name in types if family(name) not in login.unpinned]
         session = ParamikoSession(login.target, through)
         try:
             transport = await _exchange_keys(login, session, through, types, authentication)
             login.step = "host key"
             login.trusted(*known.verify(transport.host_key_blob))
             await authentication.run(transport)
-        except NotPinned as problem:
-            unpinned[family(key_type(transport.host_key_blob))] = problem
-            session.close()
-            offered = set(types) & set(transport.offers["HostKeyAlgorithms"])
-            if all(family(name) in unpinned for name in offered):
-                raise next(iter(unpinned.values())) from None
         except HungUp:
             session.close()
-            failed += 1
-            if failed == MAX_FAILED_ON_OPENSSH and "OpenSSH" in session.server_version:
+            if connections == MAX_FAILED_ON_OPENSSH and "OpenSSH" in session.server_version:
                 break
         except BaseException:
             session.close()
@@ -85,9 +73,9 @@ async def _exchange_keys(
     await in_thread(wait)
     if reason := session.ended:
         _refuse_a_mismatch(login, transport)
-        raise login.no_handshake(reason, transport.greeting, reason == HUNG_UP)
+        raise failures.no_handshake(login.target, reason, transport.greeting, transport.was_cut)
     session.server_version = printable(transport.remote_version)
-    login.passed("route", session.server_version)
+    login.report("route", session.server_version)
     return transport
 
 
@@ -103,4 +91,4 @@ def _refuse_a_mismatch(login: Login, transport: Transport) -> None:
             continue
         login.prefer_ssh(f"paramiko has none of the host's {option}")
         usable = [name for name in algorithms.TABLE[option][1].split() if name in offered]
-        raise login.no_common_algorithm(option, offered, usable)
+        raise failures.no_common_algorithm(login.target, option, offered, usable)

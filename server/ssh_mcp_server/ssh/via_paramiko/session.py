@@ -10,7 +10,7 @@ from typing import cast
 import paramiko
 
 from ...errors import ChannelRefused, LinkLost
-from ...threads import in_thread, on_loop
+from ...threads import in_thread
 from ..config import Target
 from ..session import TERMINAL, Session, Stream
 from .health import Health
@@ -45,13 +45,9 @@ class ParamikoSession(Session):
 
     def end(self, reason: str) -> None:
         self.health.stop()
-        if reason == HUNG_UP and self._through and self._through.ended:
+        if reason == HUNG_UP and self.through and self.through.ended:
             reason = "the jump host was lost"
         super().end(reason)
-
-    def end_soon(self, reason: str) -> None:
-        """From any thread."""
-        on_loop(self._loop, self.end, reason)
 
     def _start_ping(self) -> asyncio.Future[float]:
         def ping() -> float:

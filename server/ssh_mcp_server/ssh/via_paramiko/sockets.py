@@ -4,11 +4,10 @@ import errno
 import socket
 import sys
 
-from ...errors import ChannelRefused, ConnectFailed, LinkLost
+from ...errors import ChannelRefused, ConnectFailed, LinkLost, Unreachable
 from ...threads import in_thread
 from .. import config, process
 from ..config import Target
-from ..login import NotListening
 from ..route import Stop
 from ..session import Session, Stream
 
@@ -29,19 +28,19 @@ def _dial(target: Target) -> socket.socket:
         sock = _first_to_answer(target)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     except (socket.gaierror, UnicodeError):
-        raise ConnectFailed(
+        raise Unreachable(  # a name from mDNS or DHCP comes back with its host
             "route",
             f"The name {target.host} does not resolve.",
             "Check its spelling, your VPN, or that the ssh config on this machine has this alias.",
         ) from None
     except ConnectionRefusedError:
         fix = "Check the port, and that an SSH server runs there."
-        raise NotListening("route", f"{cannot}: the connection was refused.", fix) from None
+        raise Unreachable("route", f"{cannot}: the connection was refused.", fix) from None
     except OSError as error:
         fix = "Check that the host is on, and the address, VPN and firewall."
         if sys.platform == "darwin" and error.errno == errno.EHOSTUNREACH:
             fix += " Allow this app under System Settings > Privacy & Security > Local Network."
-        raise ConnectFailed("route", f"{cannot}: {error.strerror or error}.", fix) from None
+        raise Unreachable("route", f"{cannot}: {error.strerror or error}.", fix) from None
     return sock
 
 
@@ -61,7 +60,7 @@ async def _tunnel(target: Target, through: Session) -> Stream:
         return await through.tunnel(target.host, target.port)
     except (ChannelRefused, LinkLost) as problem:
         prohibited = "prohibited" in problem.cause
-        raise (ConnectFailed if prohibited else NotListening)(
+        raise (ConnectFailed if prohibited else Unreachable)(
             "route",
             f"The jump host cannot reach {target.host} on port {target.port}. {problem.cause}",
             "Check the address as the jump host sees it, and AllowTcpForwarding there.",

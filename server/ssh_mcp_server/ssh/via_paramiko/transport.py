@@ -108,6 +108,7 @@ class Transport(paramiko.Transport):
         self._stream, self._host_key_types = stream, host_key_types
         self._on_banner, self._on_end = on_banner, on_end
         self.failed = False
+        self.was_cut = False  # as against speaking something other than SSH
         choices = self.get_security_options()
         choices.kex = [k for k in algorithms.enabled(target, "KexAlgorithms") if k in choices.kex]
         choices.ciphers = algorithms.enabled(target, "Ciphers")
@@ -145,6 +146,7 @@ class Transport(paramiko.Transport):
             return
         self.failed = True
         error = error and (error.__context__ or error)
+        self.was_cut = not error or isinstance(error, OSError | EOFError)
         if self.farewell:
             reason = f'the host said "{self.farewell}"'
         elif error and not isinstance(error, EOFError | ConnectionResetError):

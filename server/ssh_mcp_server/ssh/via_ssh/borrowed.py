@@ -26,23 +26,22 @@ async def borrow(login: Login, socket: str) -> Session | None:
     try:
         if await session.is_live():
             session.carrier = "ssh, because your ControlMaster is live"
-            login.passed("route", f"the ControlMaster at {socket}")
-            login.passed("host key", "checked by ssh when it started that master")
+            login.report("route", f"the ControlMaster at {socket}")
+            login.report("host key", "checked by ssh when it started that master")
+            login.is_borrowed = True
             return session
     except asyncio.CancelledError:
         session.close()
         raise
     if session.ended == SILENT:
-        login.notices.append(
-            f"Your ControlMaster does not answer, so it is not used. {session.fix}"
-        )
+        login.tell(f"Your ControlMaster does not answer, so it is not used. {session.fix}")
     session.close()
     return None
 
 
 class BorrowedSession(SshSession):
     def __init__(self, login: Login, socket: str) -> None:
-        super().__init__(login.target, None, login.settings.forward_agent and not login.is_jump)
+        super().__init__(login.target, None, login.forwards_agent)
         self.use_master(socket)
         self.seconds_to_open = SECONDS_TO_ANSWER
         self.fix = f"The user can end it with `ssh -O exit {login.target.alias}`."

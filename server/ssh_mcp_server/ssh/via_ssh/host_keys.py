@@ -15,25 +15,25 @@ class HostKeyCheck:
         # What the host showed, as ssh logs it. Keys go by their fingerprints.
         self.key_type = self.key = self.signer = ""
         self._login = login
-        self._known = KnownHosts(login.settings, login.target, login.pin)
+        self._known = KnownHosts(login)
         self._file = folder / "known_hosts"
         self._file.write_text(self._known.lines(), "utf-8")
 
-    def configure(self, line: CommandLine, ruled_out: set[str]) -> None:
-        """`ruled_out` are the types of key that have been seen not to match the pin."""
+    def configure(self, line: CommandLine) -> None:
         target, known = self._login.target, self._known
         files = [self._file]
         if self._login.pin:
             line.set(VerifyHostKeyDNS="no")
             if target.option("knownhostscommand"):
                 line.set(KnownHostsCommand="none")
-        elif target.says("checkhostip", True):
+        elif target.says("checkhostip", True) and not self._login.accepted_host_key:
             files += known.files
-        if ruled_out:
+        if ruled_out := self._login.unpinned:
             allowed = (target.option("hostkeyalgorithms") or "").split(",")
             line.set(HostKeyAlgorithms=",".join(a for a in allowed if family(a) not in ruled_out))
         # ssh knows no pins, and takes the key inside a bad certificate as new. So it must ask us.
-        if self._login.pin or (known.takes_a_new_key and known.has_authority):
+        expected = self._login.pin or self._login.accepted_host_key
+        if expected or (known.takes_a_new_key and known.has_authority):
             strictness = "ask"
         else:
             strictness = "accept-new" if known.takes_a_new_key else "yes"

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import secrets
 import sys
 from pathlib import Path
@@ -12,7 +13,8 @@ from ...errors import BadInput
 from ...records import state
 from ...settings import variable
 from ...threads import in_thread
-from .. import keys
+from .. import keys, process
+from ..config import child_environment, system_folder
 from ..identities import installed_key_file
 from ..login import Login
 
@@ -38,6 +40,7 @@ class KeyFiles:
             if file := named or settings.key:
                 await self._add(state.local_path(file))
         if (installed := installed_key_file(login.target)).exists():
+            await in_thread(_keep_to_its_owner, installed)
             self.paths.append(installed)
         for path in () if self.only_these else login.target.key_files:
             if path.suffix.lower() == ".ppk" and path.exists():  # ssh would pass over it
@@ -47,7 +50,7 @@ class KeyFiles:
             self.paths += [path for path in login.target.key_files if path.exists()]
 
     async def _add(self, path: Path) -> None:
-        text = keys.read_file(path)
+        text = keys.read_file(path, self._login.settings)
         is_public = "PRIVATE KEY" not in text and not text.lstrip().startswith("PuTTY")
         is_plain = path.read_bytes().startswith(b"-----BEGIN") and "\r" not in text
         is_private = sys.platform == "win32" or not os.stat(path).st_mode & 0o077
@@ -65,5 +68,21 @@ class KeyFiles:
         copy = self._folder / f"key{len(self.copies)}"
         data = await in_thread(key.private_bytes, serialization.Encoding.PEM, form, lock)
         state.write_atomically(copy, data)
+        await in_thread(_keep_to_its_owner, copy)
         self.paths.append(copy)
         self.copies[copy.as_posix()] = label
+
+
+def _keep_to_its_owner(key: Path) -> None:
+    """ssh.exe refuses a key with the OWNER RIGHTS entry that Python's private folders pass on."""
+    if sys.platform != "win32":
+        return
+
+    def run(program: str, *arguments: str) -> bytes:
+        argv = [os.path.join(system_folder(), program), *arguments]
+        return process.spawn(argv, child_environment()).communicate()[0]
+
+    # If this fails, ssh says what is wrong with the file.
+    with contextlib.suppress(OSError):
+        if user := re.search(rb"S-1-[-\d]+(?=\"\s*$)", run("whoami.exe", "/user", "/fo", "csv")):
+            run("icacls.exe", str(key), "/inheritance:r", "/grant:r", f"*{user[0].decode()}:F")

@@ -1,12 +1,14 @@
 """Logs in by the system's ssh, under our host-key rules and with our answers to its prompts."""
 
 import asyncio
+import contextlib
+import os
 import re
+import sys
 
 from ...errors import ConnectFailed, Problem
 from ...threads import in_thread, start_thread
 from .. import agent, keys, process
-from ..known_hosts import NotPinned
 from ..login import Login
 from ..session import Session
 from ..text import printable
@@ -25,39 +27,33 @@ NO_AGENT = (
     "forward_agent is on, but this machine has no SSH agent to forward. The user can start one,"
     " and name it in SSH_AUTH_SOCK or the ssh config's IdentityAgent."
 )
+TOO_OLD = Problem(
+    "This ssh is too old to be given a password or a passphrase.", "Install OpenSSH 8.5 or later."
+)
 PASSPHRASE_PROMPT = re.compile(r"Enter passphrase for key '(.*)': ?")
 
 
 async def log_in(login: Login, through: Session | None, why: str) -> Session:
-    unpinned: dict[str, NotPinned] = {}
-    while True:
-        forward_agent = login.settings.forward_agent and not login.is_jump
-        session = SshSession(login.target, through, forward_agent)
-        session.carrier = f"ssh, because {why}"
-        if forward_agent and agent.is_missing(login.target):
-            session.line.set(ForwardAgent="no")  # or commands would get a socket that is dead
-            session.agent_hint = NO_AGENT
-            if NO_AGENT not in login.notices:
-                login.notices.append(NO_AGENT)
-        attempt = _Attempt(login, session)
-        try:
-            await attempt.prepare(through, set(unpinned))
-            await attempt.run()
-            return session
-        except BaseException as error:
-            session.close()
-            if isinstance(error, NotPinned) and attempt.host_key.key_type not in unpinned:
-                unpinned[attempt.host_key.key_type] = error  # the pin may be of another type
-            elif unpinned and isinstance(error, ConnectFailed) and error.step != "login":
-                raise next(iter(unpinned.values())) from None
-            else:
-                raise
+    session = SshSession(login.target, through, login.forwards_agent)
+    session.carrier = f"ssh, because {why}"
+    if login.forwards_agent and agent.is_missing(login.target):
+        session.line.set(ForwardAgent="no")  # or commands would get a socket that is dead
+        session.agent_hint = NO_AGENT
+        login.tell(NO_AGENT)
+    attempt = _Attempt(login, session)
+    try:
+        await attempt.prepare(through)
+        await attempt.run()
+    except BaseException:
+        session.close()
+        raise
+    return session
 
 
 class _Attempt:
     """Starts ssh and answers its prompts."""
 
-    host_key: HostKeyCheck
+    _host_key: HostKeyCheck
     _progress: Progress
 
     def __init__(self, login: Login, session: SshSession) -> None:
@@ -65,7 +61,7 @@ class _Attempt:
         self._keys = KeyFiles(login, session.folder)
         self._failure: Problem | None = None
 
-    async def prepare(self, through: Session | None, unpinned: set[str]) -> None:
+    async def prepare(self, through: Session | None) -> None:
         login, target, line = self._login, self._login.target, self._session.line
         login.step, self._credentials.rejected_keys = "route", []
         if isinstance(through, SshSession):
@@ -75,14 +71,20 @@ class _Attempt:
             proxy = target.expand(login.stop.proxy_command or "none", process.quote)
         line.set(ProxyCommand=proxy.replace("%", "%%"), BatchMode="no", ControlPath="none")
         line.set(ServerAliveInterval=str(SECONDS_BETWEEN_PINGS), ServerAliveCountMax="2")
-        self.host_key = await in_thread(HostKeyCheck, login, self._session.folder)
-        self.host_key.configure(line, unpinned)
-        self._progress = Progress(login, self._session, self.host_key, self._keys.copies)
+        self._host_key = await in_thread(HostKeyCheck, login, self._session.folder)
+        self._host_key.configure(line)
+        self._progress = Progress(login, self._session, self._host_key, self._keys.copies)
         await self._keys.gather()
         line.options += [("IdentityFile", literal(path)) for path in self._keys.paths]
+        if self._keys.copies:  # neither they nor their throwaway passphrase are worth keeping
+            # Only Apple's ssh knows UseKeychain. Our IgnoreUnknown hides the config's, hence `*`.
+            line.set(IgnoreUnknown="*", UseKeychain="no", AddKeysToAgent="no")
         if self._keys.only_these:
             line.set(IdentitiesOnly="yes")
         program = await in_thread(askpass.write_program, self._session.folder, line.program)
+        if not program:  # ssh would wait for an answer on a console that nobody sees
+            line.set(BatchMode="yes")
+            self._credentials.unusable_keys.append(TOO_OLD)
         line.environment |= await self._session.askpass.start(program)
 
     async def run(self) -> None:
@@ -129,7 +131,13 @@ class _Attempt:
             raise ConnectFailed("route", cause, "Repair OpenSSH's client.") from None
 
     def _watch(self, master: process.Child) -> None:
-        master.wait()
+        """A master that is stopped would never notice the silence that it causes."""
+        assert sys.platform != "win32"
+        with contextlib.suppress(ChildProcessError):
+            if os.WIFSTOPPED(os.waitpid(master.pid, os.WUNTRACED)[1]):
+                self._session.end_soon("ssh was stopped on this machine")
+                master.kill()
+                return
         if not self._session.ended:
             self._session.end_if_lost("")
 
@@ -152,7 +160,7 @@ class _Attempt:
     async def _answer(self, prompt: str) -> str | None:
         login, credentials, answers = self._login, self._credentials, self._session.answers
         if login.step == "host key":
-            self.host_key.confirm(self._progress.complaints)
+            self._host_key.confirm(self._progress.complaints)
             return "yes"
         if login.step != "login":  # a proxy command asks, and must not get this host's password
             return answers.get(prompt) or await login.questions.ask(printable(prompt, 2000))

@@ -5,11 +5,11 @@ import contextlib
 import re
 from typing import IO
 
-from ...errors import ConnectFailed, Problem
+from ...errors import ConnectFailed, Problem, Unreachable
 from ...threads import on_loop
-from .. import process
-from ..credentials import Denied
-from ..login import Login, NotListening
+from .. import failures, process
+from ..failures import Denied
+from ..login import Login
 from ..public_keys import family
 from ..questions import LINK
 from ..text import printable
@@ -63,6 +63,7 @@ class Progress:
 
     def _on_stderr(self, text: str) -> None:
         self._stderr = (self._stderr + text)[-2000:]
+        self._credentials.host_said(text, is_banner=True)
         if LINK.search(text) and not self.logged_in:
             self._login.questions.host_said(self._stderr)
 
@@ -82,7 +83,7 @@ class Progress:
         elif found := re.match(r"debug1: Server host \w+: (\S+) (SHA256:[\w+/]+)", line):
             self._host_key.key_type, self._host_key.key = family(found[1]), found[2]
             self._host_key.signer = ["", *re.findall(r" CA \S+ (SHA256:[\w+/]+) valid ", line)][-1]
-            login.passed("route", self._session.server_version)
+            login.report("route", self._session.server_version)
             login.step = "host key"
         elif line == "debug1: SSH2_MSG_NEWKEYS sent":
             credentials.accepted_keys = []
@@ -116,6 +117,7 @@ class Progress:
         elif complaints(line):  # the instructions of a keyboard-interactive step
             self._instructions = f"{self._instructions} {line}"[-2000:]
             questions.host_said(self._instructions)
+            credentials.host_said(line, is_banner=not self.host_may_prompt)
 
     def _no_common_algorithm(self, kind: str, offered: list[str]) -> ConnectFailed:
         """Blocks, to ask ssh which algorithms it has."""
@@ -123,23 +125,23 @@ class Progress:
         line = self._session.line
         has = process.spawn([line.program, "-Q", query], line.environment).communicate()[0].split()
         usable = [name for name in offered if name.encode() in has]
-        return self._login.no_common_algorithm(option, offered, usable)
+        return failures.no_common_algorithm(self._login.target, option, offered, usable)
 
     def diagnosis(self) -> Problem:
         """Why ssh has ended. Blocks."""
-        login, log = self._login, self._log
+        login, credentials, log = self._login, self._credentials, self._log
         said = complaints(f"{log}\n{self._stderr}") or "ssh has ended"
         if found := re.search(r"no matching (.+) found\. Their offer: (\S+)", log):
             return self._no_common_algorithm(found[1], found[2].split(","))
-        is_cut = bool(re.search("closed|reset|Broken pipe", said))
+        is_cut = bool(re.search("closed|reset|Broken pipe|timed out|not responding", said))
         was_refused = "Received disconnect" in log or "Permission denied" in said
-        if is_cut and login.step == "login" and not (was_refused or self._credentials.tried):
-            return login.hung_up(said)
+        if is_cut and login.step == "login" and not (was_refused or credentials.answer_rejected):
+            return credentials.no_verdict("hung up during the login", self._stderr)
         if "\nAuthenticated to " in log:
             cause = f"ssh logged in to {login.target.label} and then ended: {said}."
             return ConnectFailed("login", cause, "See whether `ssh -N` works for this host.")
         if login.step == "login":
-            self._credentials.settle(False)
+            credentials.settle(False)
             asked_in_vain = "Permission denied" in said
             return self.denied(None if asked_in_vain else said)
         if login.step == "host key":
@@ -148,9 +150,9 @@ class Progress:
                 "host key", cause, "Ask the host's admin."
             )
         if re.search("connect to host|resolve hostname|forwarding (request )?failed", said):
-            kind = NotListening if "refused" in said else ConnectFailed
+            kind = ConnectFailed if "prohibited" in said else Unreachable
             fix = "Check the address and port, the VPN and firewall, and a jump host's"
             cause = f"Cannot reach {login.target.host} on port {login.target.port}: {said}."
             return kind("route", cause, f"{fix} AllowTcpForwarding.")
         greeting = printable(" ".join(re.findall(r"banner line \d+: (.*)", log)))
-        return login.no_handshake(said, greeting, hung_up=is_cut)
+        return failures.no_handshake(login.target, said, greeting, is_cut)

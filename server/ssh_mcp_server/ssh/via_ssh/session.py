@@ -20,7 +20,7 @@ from typing import IO, cast
 import paramiko
 
 from ...errors import ChannelRefused
-from ...threads import in_thread, on_loop
+from ...threads import in_thread
 from .. import process
 from ..config import NO_WINDOW, Target
 from ..process import Child
@@ -157,9 +157,9 @@ class SshSession(Session):
             return
         if self.has_master:
             said = complaints(read_log(self.master_log))
-            on_loop(self._loop, self.end, said or "ssh's master has ended")
+            self.end_soon(said or "ssh's master has ended")
         elif said := complaints(log):
-            on_loop(self._loop, self.end, said)
+            self.end_soon(said)
 
     def _spawn(self, argv: list[str], stdin: int = subprocess.PIPE) -> Child:
         try:
