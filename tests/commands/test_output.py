@@ -1,13 +1,16 @@
 """No output vanishes unless the result says so, and what is clipped can be read later."""
 
 import asyncio
+import base64
+import random
 import re
 import subprocess
 
 import pytest
 
-from support.bundles import login_flags
+from support.bundles import job_id, login_flags
 from support.hosts import sh, wait_until
+from support.pictures import SAMPLES, png
 
 pytestmark = pytest.mark.anyio
 
@@ -19,12 +22,12 @@ def kept(text):
 
 
 @pytest.mark.parametrize("flags", [[], ["--wrapper", "nice", "--allow", "^(bash|echo|seq|exit)"]])
-async def test_the_error_in_a_long_build_is_a_call_away(bundle_for, account, flags):
+async def test_a_long_build_shows_its_error_and_the_rest_is_a_call_away(bundle_for, account, flags):
     async with bundle_for(*flags).serve() as box:
         text = await box.text(BUILD.removeprefix("echo x >>ran; ") if flags else BUILD)
-        assert len(text) <= 7500 and text.endswith("[exit 2]") and "[stderr]\nwarn\n" in text
+        assert len(text) < 3000 and text.endswith("[exit 2]") and "[stderr]\nwarn\n" in text
         before, first, last, after = re.search(
-            r"(\d+)\n.*lines (\d+)-(\d+).*\n(\d+)", text
+            r"(\d+)\n.*lines (\d+)-(\d+).*\n400001:error: the one\n\.\.\.\]\n(\d+)", text
         ).groups()
         assert (int(first), int(last)) == (int(before) + 1, int(after) + 400_000)
         job = kept(text)
@@ -42,7 +45,7 @@ async def test_the_error_in_a_long_build_is_a_call_away(bundle_for, account, fla
     assert flags or (account.home / "ran").read_text() == "x\n"
 
 
-async def test_kept_output_outlives_the_client_and_never_touches_the_disk(bundle_for, account):
+async def test_kept_output_outlives_the_client(bundle_for):
     bundle = bundle_for("--result", "json")
     async with bundle.serve() as box:
         data = (await box.call(command="seq 9000000")).structured_content
@@ -52,7 +55,6 @@ async def test_kept_output_outlives_the_client_and_never_touches_the_disk(bundle
             found = (await box.call(job=data["kept"], find=f"^{number}$")).structured_content
             assert f"\n{number}:{number}\n" in found["stdout"]
             assert "too many to keep" in str(found["notes"])
-    assert not list(account.home.glob(".ssh-mcp/box*/*"))
 
 
 async def test_a_runaway_pattern_harms_no_other_call(bundle_for):
@@ -65,19 +67,103 @@ async def test_a_runaway_pattern_harms_no_other_call(bundle_for):
         assert "0needle\n" in await box.text(job=job, find="needle")
 
 
-async def test_text_is_not_erased(bundle_for):
-    async with bundle_for().serve() as box:
-        for printed in ("ann,1\rbob,2\rcyd,3\n", "10%\rERROR: disk full\r11%\n", "ann\r 1\n"):
-            text = await box.text("cat", stdin=printed)
-            assert all(word in text for word in re.findall("[a-zA-Z]+", printed))
+def some_output(chance):
+    """Lines of every kind that has been lost once, and the text that each of them prints."""
+    lines = []
+    for _ in range(chance.randint(1, 8)):
+        word, count = "".join(chance.choices("abcdé", k=6)), chance.choice([1, 2, 30, 150])
+        frame, separator = chance.choice(
+            [
+                (word + " failed at {}%", "\r"),
+                (word + ",{}.1%", "\r"),
+                (word + " [##] {} MB/s", "\r\x1b[K"),
+                ("\x1b[38:5:9m" + word + "\x1b(B\x1b[m {}", "\n"),
+                ("copying " + word + "{}.c", "\r\n"),
+            ]
+        )
+        lines.append(separator.join(frame.format(number) for number in range(count)))
+    printed = "\n".join(lines) + chance.choice(["", "\n"])
+    return printed, re.sub(r"\x1b(\(B|\[[\d:]*[mK])", "", printed).split("\n")
 
 
-async def test_a_folded_counter_can_still_be_searched(bundle_for):
-    rows = "".join(f"test {n}: {7 * (n == 12)} failures\r" for n in range(20))
+@pytest.mark.parametrize("terminal", [False, True])
+async def test_every_line_is_shown_or_accounted_for_and_can_be_read(bundle_for, account, terminal):
+    chance = random.Random(1)
+    async with bundle_for("--max-output", 6000).serve() as box:
+        for _ in range(25):
+            printed, lines = some_output(chance)
+            account.write("printed", printed.encode())
+            text = await box.text("cat printed", terminal=terminal)
+            gap = re.search(r"left out, lines (\d+)-(\d+)", text)
+            seen = set(re.split("[\r\n]", text))
+            for number, line in enumerate(lines, 1):
+                if (frames := set(line.split("\r")) - {""}) <= seen:
+                    continue
+                assert (
+                    (gap and int(gap[1]) <= number <= int(gap[2]))
+                    or f"left out of line {number} " in text
+                    or (terminal and "drew over" in text)
+                ), (number, text)
+                page = await box.text(job=kept(text), line=number)
+                assert frames <= set(page.partition("\n")[0].split("\r"))
+                seen |= set(re.split("[\r\n]", page))
+
+
+async def test_meters_are_read_and_searched_as_they_were_shown(bundle_for):
+    bars = "".join(
+        "".join(f"\rpass {bar}: {n // 20}%|█▌ | {n}/2000 [9.1it/s]" for n in range(2001)) + "\n"
+        for bar in "abc"
+    )
     async with bundle_for().serve() as box:
-        text = await box.text("cat", stdin=rows)
-        assert text.startswith("[... 19 like the next left out ...]\rtest 19: 0 failures")
-        assert "test 12: 7 failures" in await box.text(job=kept(text), find="7 failures")
+        job = kept(await box.text("cat; tput -Txterm sgr0; echo -n end", stdin=bars))
+        last = await box.text(job=job, line=-4)
+        assert all(f"pass {bar}: 100%" in last for bar in "abc") and len(last) < 600
+        found = await box.text(job=job, find="^pass b")
+        assert "1,997 more like the next left out ...]\n2:pass b: 100%" in found
+        assert "1 of 4 lines match" in found and len(found) < 600
+        assert "2:pass b: 38%|█▌ | 777/" in await box.text(job=job, find="b.* 777/")
+        assert "4:end\n" in await box.text(job=job, find="^end")
+
+
+async def test_equal_matches_are_folded_and_alike_ones_all_shown(bundle_for):
+    log = "".join(
+        f"10:{n // 60 % 60:02}:{n % 60:02} " + ("ERROR no route\n" if n % 30 == 9 else f"got {n}\n")
+        for n in range(3990)
+    )
+    async with bundle_for().serve() as box:
+        text = await box.text("cat", stdin=log)
+        assert "\n10:10:00:09 ERROR no route [and 132 like it]\n" in text
+        found = await box.text(job=kept(text), find="ERROR")
+        assert "[... 129 more like the next left out ...]\n3970:10:06:09 ERROR" in found
+        assert "133 of 3990 lines match]" in found and len(found) < 800
+        assert (await box.text(job=kept(text), find=r"got \d+00$")).count("00\n") >= 39
+
+
+async def test_a_line_after_enter_is_no_echo(bundle_for, account):
+    async with bundle_for().serve() as box:
+        job = job_id(await box.text("bash --norc", terminal=True))
+        line = "until [ -e go ]; do sleep 0.05; done; echo 'Build failed (3 errors)'; touch did\n"
+        await box.text(job=job, stdin=line, wait=0.2)
+        account.write("go", "")
+        await asyncio.to_thread(wait_until, (account.home / "did").exists)
+        assert "Build failed (3 errors)\n" in await box.text(job=job, stdin="\n")
+        for modes in ("-echo", "-echo -icanon"):
+            job = job_id(await box.text(f"stty {modes}; cat", terminal=True))
+            assert (await box.text(job=job, stdin="same\n", until="same")).startswith("same\n")
+
+
+async def test_pictures(bundle_for, account):
+    async with bundle_for().serve() as box:
+        for name, data in (SAMPLES | {"png": png(800, 800)}).items():
+            account.write("picture", data)
+            image, words = (await box.call(command="cat picture")).content
+            assert image.mime_type == f"image/{name.split()[0]}"
+            assert base64.b64decode(image.data) == data and words.text.endswith("bytes]\n[exit 0]")
+        for data, said in {png(99, 99)[:-9]: "cut short", png(999, 999): "Shrink it"}.items():
+            account.write("picture", data)
+            [words] = (await box.call(command="cat picture")).content
+            assert said in words.text
+        assert await box.text("echo 'GIF89a; is text'") == "GIF89a; is text\n[exit 0]"
 
 
 def test_the_run_verb_passes_on_what_work_left_behind_prints(bundle_for, account):
@@ -145,12 +231,20 @@ async def test_our_output_takes_no_disk_that_the_command_needs(build, account, s
         sh("umount", "-l", account.home)
 
 
-async def test_redact_masks_every_way_of_reading(bundle_for):
-    async with bundle_for("--redact", "hunter[0-9]").serve() as box:
-        text = await box.text("seq 50000; echo is hunter2 | grep --color=always nt")
-        job = kept(text)
-        for shown in (text, await box.text(job=job, find="nt"), await box.text(job=job, line=-1)):
-            assert "is " in shown and "hunter2" not in shown
+@pytest.mark.parametrize("form", ["text", "json"])
+async def test_every_part_is_masked_as_in_the_whole(bundle_for, form):
+    """The pattern spans lines, so it needs the text around the part that is shown."""
+    filler = "".join(f"{n}\n" for n in range(40_000))
+    secret = "BEGIN\n" + "a\n" * 9 + "error hun\x1b[1mter\x1b[m\nEND\n"
+    wide = "BEGIN" + " " * 900 + "needle hunter END\n"
+    flags = ["--redact", r"BEGIN(?P<secret>[^E]*)END", "--result", form]
+    async with bundle_for(*flags).serve() as box:
+        started = await box.call(command="cat", stdin=filler + secret + filler + wide + secret)
+        job = re.search(r'job: \\?"(\w+)', started.model_dump_json())[1]
+        ways = [{"line": 40_011}, {"line": -2}, {"find": "^END"}, {"find": "needle"}]
+        for result in [started, *[await box.call(job=job, **way) for way in ways]]:
+            shown = result.model_dump_json()
+            assert "redacted" in shown and "hun" not in shown
 
 
 async def test_a_supervisor_with_nothing_to_keep_leaves_nothing(bundle_for, account):

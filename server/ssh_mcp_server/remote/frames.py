@@ -46,6 +46,6 @@ def _folded_line(line: str, number: int) -> str:
         if kind is not None and sum(map(len, run[:-1])) > WORTH_FOLDING:
             place = f" of line {number}" if number else ""
             remark = f"[... {len(run) - 1:,} {LEFT_OUT}{place} ...]\r"
-            run = ["\r" if kept else "", remark, run[-1].lstrip("\r\b")]
+            run = ["\r" if kept else "", remark, re.split("[\r\b]", run[-1])[-1]]
         kept += run
     return "".join(kept)

@@ -50,13 +50,12 @@ class Lines:
 
     def runs(self, first: int, context: int) -> List[Tuple[int, int]]:
         """Where the unbroken text from line `first` on starts and ends. What follows lost lines
-        cannot be masked, so `context` characters of it are passed over."""
+        cannot be masked, so it serves only as `context`."""
         runs = [(self._skip(0, first - self._first), self._head_end)]
         if self.lost:
-            start = self._head_end + 1
-            runs.append(
-                (max(self._skip(start, first - self.lost[1]), start + context), len(self.text))
-            )
+            start, end = self._head_end + 1, len(self.text)
+            after_context = start + min(context, (end - start) * 3 // 4)
+            runs.append((max(self._skip(start, first - self.lost[1]), after_context), end))
         return [(start, end) for start, end in runs if start < end]
 
     def window(self, start: int, end: int, focus: int, width: int, copies: int) -> Row:

@@ -1,107 +1,143 @@
 """Reads a job's kept output by line or by pattern."""
 
-import codecs
 import re
-from typing import Iterator, List, Pattern, Tuple
+from collections import Counter
+from typing import Dict, Iterator, List, Optional, Pattern, Tuple
 
+from . import frames
+from .lines import Lines, Row
 from .protocol import Message
 from .record import Record
 from .stream import Stream
+from .text import plain, without_codes
 
-CONTEXT = 2  # lines on each side of a match
+NEIGHBOURS = 2  # lines on each side of a match
+IN_FULL = 3  # matches of one kind that get their neighbours
 WIDEST = 500  # characters shown of a line that was found
-COLOURS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\r+(?=\n)")
-BYTE_ORDER_MARKS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+MOST_CONTEXT = 1 << 20  # characters in one answer that are sent only for masking
+NUMBER = re.compile(r"\d+")
+WHEN = re.compile(  # a date, a time, a process's id, or the kernel's clock
+    r"\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d(?:[.,]\d+)?|\[\d+\]:|^\[ *\d+\.\d+\]"
+)
 
 
 def search(job: Record, request: Message) -> List[Message]:
-    """For each stream: its count of `lines`, those that are `lost`, and from line `first` on
-    either `text` or `rows` and `matches`, in about `most` characters."""
+    """For each stream: its count of `lines`, those that are `lost`, and about `most` characters
+    from line `first` on. With `find` they are `passages`, beside the count of `matches` and the
+    line of the `next` one. Else they are `text`, which follows `before`."""
     return [_search(stream, job.status["encoding"], request) for stream in job.streams]
 
 
 def _search(stream: Stream, encoding: str, request: Message) -> Message:
-    blocks = _blocks(stream, encoding)
-    last_first, last_text = blocks[-1]
-    count = last_first + last_text.count("\n") - (not last_text or last_text.endswith("\n"))
+    step = plain if request.get("find") else without_codes if request.get("as_text") else str
+    lines = Lines.of(stream, encoding, step)
+    count, context = lines.count, request.get("context", 0)
     first = request.get("line") or 1
     first = max(count + first + 1, 1) if first < 0 else first
-    found: Message = {"lines": count, "first": first}
-    if blocks[1:]:
-        found["lost"] = [blocks[0][0] + blocks[0][1].count("\n"), last_first]
-    blocks = [(max(at, first), _skip(text, first - at)) for at, text in blocks]
-    blocks = [(at, text) for at, text in blocks if text]
+    found: Message = {"lines": count, "first": first, "lost": lines.lost}
+    runs = lines.runs(first, context)
     if request.get("find"):
-        found.update(_matches(blocks, re.compile(request["find"], re.M), request["most"]))
-    elif blocks:
-        found.update(first=blocks[0][0], text=blocks[0][1][: request["most"]])
+        matches = Matches(lines, request["most"], context)
+        found.update(matches.search(re.compile(request["find"], re.M), runs))
+    elif runs:
+        start, end = runs[0]
+        text = _page(lines, start, end, request)
+        before = lines.text[max(start - context, 0) : start]
+        found.update(first=lines.number_at(start), text=text, before=before)
     return found
 
 
-def _blocks(stream: Stream, encoding: str) -> List[Tuple[int, str]]:
-    """The unbroken runs of text, each with the number of its first line."""
-    encoding = BYTE_ORDER_MARKS.get(bytes(stream.head[:2]), encoding)
-    if stream.held == stream.size:
-        return [(1, (stream.head + stream.tail).decode(encoding, "replace"))]
-    pieces = stream.read(0, stream.size)
-    return [(line, data[at % 2 :].decode(encoding, "replace")) for at, line, data in pieces]
+def _page(lines: Lines, start: int, end: int, request: Message) -> str:
+    """A line that is asked for by its number is never folded: that is the way to its frames."""
+    wanted, page = request["most"] + request.get("context", 0), ""
+    is_by_number = (request.get("line") or 1) > 0
+    while start < end and len(page) < wanted:
+        stop = lines.text.find("\n", start, end) + 1 or end
+        line = lines.text[start:stop]
+        if request.get("as_text") and (page or not is_by_number):
+            line = frames.folded(line, lines.number_at(start))
+        page, start = page + line, stop
+    return page[:wanted]
 
 
-def _skip(text: str, lines: int) -> str:
-    start = 0
-    while lines > 0 and start < len(text):
-        step = text.count("\n", start, start + 4096)
-        if step < lines:
-            start, lines = start + 4096, lines - step
-        else:
-            start, lines = text.index("\n", start) + 1, lines - 1
-    return text[start:]
+class Matches:
+    """As grep -C finds them, but of equal ones only the first few and the last."""
 
+    def __init__(self, lines: Lines, most: int, context: int) -> None:
+        self._lines, self._context = lines, context
+        self._text = lines.text.replace("\r", "\n")
+        self._room, self._room_for_context = most, MOST_CONTEXT
+        self._rows: Dict[int, Row] = {}  # by where their lines start
+        self._repeats: Dict[object, Tuple[int, Row]] = {}  # the last of each kind, likewise
+        self._equal: Dict[object, int] = Counter()
+        self._alike: Dict[str, int] = Counter()
+        self._sent_to = 0
 
-def _matches(blocks: List[Tuple[int, str]], pattern: Pattern[str], most: int) -> Message:
-    """`rows` are a line's number, whether it matched, and its text."""
-    rows = {}
-    matches = size = 0
-    for first, text in blocks:
-        if "\x1b" in text or "\r" in text:  # far quicker than a pattern that finds nothing
-            text = COLOURS.sub("", text)
-        for number, start, column in _matching_lines(text, first, pattern):
-            matches += 1
-            for near, line in _around(text, start, number) if size < most else ():
-                if near == number or near not in rows:
-                    size += min(len(line), WIDEST) + 4 if near not in rows else 0
-                    shown = _window(line, column if near == number else 0)
-                    rows[near] = (near, near == number, shown)
-    return {"rows": sorted(rows.values()), "matches": matches}
+    def search(self, pattern: Pattern[str], runs: List[Tuple[int, int]]) -> Message:
+        count = previous = 0
+        following: Optional[int] = None
+        for start, end, focus in self._matching(pattern, runs):
+            number = self._lines.number_at(start)
+            count, previous = count + (number != previous), number
+            if self._room > 0 and self._room_for_context > 0:
+                self._add(start, end, focus)
+            elif not following:
+                following = number
+        self._rows.update(self._repeats.values())
+        passages = self._lines.passages(self._rows.values(), self._context)
+        return {"passages": passages, "matches": count, "next": following}
 
+    def _matching(
+        self, pattern: Pattern[str], runs: List[Tuple[int, int]]
+    ) -> Iterator[Tuple[int, int, int]]:
+        for position, limit in runs:
+            while position < limit:
+                found = pattern.search(self._text, position, limit)
+                if not found or (found.start() == limit and self._text[limit - 1] == "\n"):
+                    break
+                start = self._text.rfind("\n", position, found.start()) + 1 or position
+                end = self._end_of(found.start())
+                yield start, end, found.start()
+                position = end + 1
 
-def _matching_lines(
-    text: str, number: int, pattern: Pattern[str]
-) -> Iterator[Tuple[int, int, int]]:
-    counted = position = 0
-    while position < len(text):
-        found = pattern.search(text, position)
-        if not found or (found.start() == len(text) and text.endswith("\n")):
+    def _add(self, start: int, end: int, focus: int) -> None:
+        row, line = self._lines.window(start, end, focus, WIDEST, 1), self._text[start:end]
+        is_frame = "\r" in self._lines.text[max(start - 1, 0) : end + 1]
+        meter = frames.kind_of(line) if is_frame else None
+        kind = WHEN.sub("", line) if meter is None else (row.number, *meter)
+        self._equal[kind] += 1
+        if self._equal[kind] > IN_FULL:
+            if kind not in self._repeats:
+                self._pay_for(row)
+            self._repeats[kind] = start, row._replace(copies=self._equal[kind] - IN_FULL)
             return
-        start = text.rfind("\n", 0, found.start()) + 1
-        number, counted = number + text.count("\n", counted, start), start
-        yield number, start, found.start() - start
-        position = text.find("\n", found.start()) + 1 or len(text)
+        if start not in self._rows:
+            self._pay_for(row)
+        self._rows[start] = row
+        shape = NUMBER.sub("", line)
+        self._alike[shape] += 1
+        if self._alike[shape] <= IN_FULL and meter is None:
+            self._add_neighbours(start, end)
 
+    def _add_neighbours(self, start: int, end: int) -> None:
+        starts = []
+        for _ in range(NEIGHBOURS):
+            if start:
+                start = self._text.rfind("\n", 0, start - 1) + 1
+                starts.append(start)
+            if end + 1 < len(self._text):
+                starts.append(end + 1)
+                end = self._end_of(end + 1)
+        for start in set(starts).difference(self._rows):
+            if self._lines.text[start] != "\r":  # an empty frame
+                self._rows[start] = self._lines.window(start, self._end_of(start), start, WIDEST, 0)
+                self._pay_for(self._rows[start])
 
-def _around(text: str, start: int, number: int) -> Iterator[Tuple[int, str]]:
-    last = number + CONTEXT
-    for _ in range(CONTEXT):
-        if start:
-            start, number = text.rfind("\n", 0, start - 1) + 1, number - 1
-    while number <= last and start < len(text):
-        end = text.find("\n", start) + 1 or len(text) + 1
-        yield number, text[start : end - 1]
-        start, number = end, number + 1
+    def _pay_for(self, row: Row) -> None:
+        self._room -= row.end - row.start + len(f"{row.number}:\n")
+        self._room_for_context -= min(max(row.start - self._sent_to, 0), 2 * self._context)
+        self._sent_to = max(row.end, self._sent_to)
 
-
-def _window(line: str, column: int) -> str:
-    start = max(min(column - WIDEST // 4, len(line) - WIDEST), 0)
-    before = "[...]" if start else ""
-    after = "[...]" if start + WIDEST < len(line) else ""
-    return before + line[start : start + WIDEST] + after
+    def _end_of(self, offset: int) -> int:
+        end = self._text.find("\n", offset)
+        return len(self._text) if end < 0 else end

@@ -26,7 +26,8 @@ LINE_DRAWING = str.maketrans("jklmnqtuvwx", "┘┐┌└┼─├┤┴┬│")
 _DRAWN = re.compile(r"\x1b\(0.*?(?=\x1b\(B|$)", re.M)
 _TO_FIRST_COLUMN = re.compile(r"\x1b\[[01]?G")
 _MOVES = re.compile(r"\x1b(?<=\S.)\[[\d;]*[A-Hdf]")
-_OVERSTRUCK = re.compile(r"_\x08(?=[^\x08\n])|(.)\x08(?=\1)")  # underlined or bold in a manual
+# Underlined or bold, in a manual.
+_OVERSTRUCK = re.compile(r"_\x08(?=[^\x08\n])|([^\x08\n])\x08(?=\1)")
 
 
 def encoding_of(start: Union[bytes, bytearray], usual: str) -> str:

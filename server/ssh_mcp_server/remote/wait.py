@@ -145,7 +145,7 @@ class Wait:
             answer.update(waiting=waiting, reader=job.terminal.reader, echoes=echoes)
         if isinstance(job, Job) and job.terminal and job.terminal.typed_ahead:
             held = "Some input is held until a program waits for it: wait, or type more"
-            answer["notes"] = [*answer.get("notes", []), held]
+            answer["remarks"] = [held]
         if self._until:
             answer["until"] = self._until.outcome()
         self._send(answer, list(map(self._new_in, streams, self._offsets)))

@@ -1,69 +1,17 @@
-"""Keeps the start and the end of a stream in bounded memory, and fits them into a result."""
+"""Keeps the start and the end of a stream in bounded memory, and decodes them."""
 
 import codecs
 import re
 import zlib
 from typing import NamedTuple
 
-from .cleaning import clean
+from ..remote.text import MAX_PICTURE, encoding_of, picture_type
+from .excerpt import Excerpt, share
 
-BYTE_ORDER_MARKS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
-WHOLE_LINES_WITHIN = 200  # characters that a cut may give up to fall between two lines
+__all__ = ["Capture", "Decoded", "Excerpt", "share"]
+
 _CONTROLS = re.compile("[\x01-\x06\x0e-\x1a\x1c-\x1f]")
-
-
-class Excerpt(NamedTuple):
-    """A stream's text, with `omitted` bytes missing between its two parts."""
-
-    head: str = ""
-    omitted: int = 0
-    tail: str = ""
-    first_line: int = 0  # of the head; 0 if lines are not counted
-    last_omitted_line: int = 0
-    checksum: int = 0  # of the whole stream, if the host left some of it out
-
-    def __str__(self) -> str:
-        return self.head + self._gap() + self.tail
-
-    @property
-    def size(self) -> int:
-        return len(self.head.encode()) + self.omitted + len(self.tail.encode())
-
-    def cleaned(self) -> "Excerpt":
-        return self._replace(head=clean(self.head), tail=clean(self.tail))
-
-    def clipped(self, characters: int) -> "Excerpt":
-        if len(str(self)) <= characters:
-            return self
-        ending = self.tail if self.omitted else self.head
-        # The line in which `ending` ends.
-        last = self.first_line + self.head.count("\n")
-        if self.omitted:
-            last = self.last_omitted_line + self.tail.count("\n")
-        widest = Excerpt(" ", self.size, "", self.first_line and last, last)._gap()
-        room = max(characters - len(widest), 0)
-        head = self.head[: max(room // 2, room - len(ending))]
-        start = max(len(ending) - (room - len(head)), 0)
-        head = head[: head.rfind("\n", -WHOLE_LINES_WITHIN) + 1 or None]
-        line_start = ending.find("\n", max(start - 1, 0), start + WHOLE_LINES_WITHIN) + 1
-        starts_a_line = 0 < line_start < len(ending)
-        tail = ending[line_start if starts_a_line else start :]
-        return self._replace(
-            head=head,
-            omitted=self.size - len(head.encode()) - len(tail.encode()),
-            tail=tail,
-            last_omitted_line=last - tail.count("\n") - starts_a_line,
-        )
-
-    def _gap(self) -> str:
-        if not self.omitted:
-            return ""
-        lines = ""
-        if self.first_line:
-            first = self.first_line + self.head.count("\n")
-            lines = f", lines {first}-{self.last_omitted_line}"
-        opening = "" if self.head.endswith("\n") or not self.head else "\n"
-        return f"{opening}[... {self.omitted:,} bytes left out{lines} ...]\n"
+SIGNATURE = 12  # bytes at the start of a stream that tell a picture or an encoding
 
 
 class Decoded(NamedTuple):
@@ -72,6 +20,7 @@ class Decoded(NamedTuple):
     size: int  # in bytes
     checksum: int
     is_damaged: bool  # some bytes were not valid in that encoding
+    picture: bytes  # its start, if that is the start of a picture
 
     @property
     def is_binary(self) -> bool:
@@ -90,18 +39,19 @@ class Capture:
         self.offset = 0  # of the next byte in the stream
         self.checksum = 0  # the host's, of the whole stream; else ours
         self._first_line = self._line = 1  # of the head, and of the next byte
-        self._marked: str | None = None
+        self._start = b""
         self._head = bytearray()
         self._tail = bytearray()
         self._omitted = 0
 
     @property
     def head_room(self) -> int:
-        return 0 if self._omitted else max(self.limit - len(self._head), 0)
+        limit = max(self.limit, MAX_PICTURE) if picture_type(self._start) else self.limit
+        return 0 if self._omitted else max(limit - len(self._head), 0)
 
     def add(self, data: bytes) -> None:
-        if self.offset < 2:
-            self._marked = BYTE_ORDER_MARKS.get(bytes(self._head + data[:2])[:2])
+        if self.offset < SIGNATURE:
+            self._start += data[:SIGNATURE]
         self.offset += len(data)
         self.checksum = zlib.crc32(data, self.checksum)
         self._line += data.count(b"\n")
@@ -128,10 +78,12 @@ class Capture:
         """What came since the last take. Half a character waits for its other half."""
         head, omitted, tail = bytes(self._head), self._omitted, bytes(self._tail)
         size = len(head) + omitted + len(tail)
-        encoding = self._marked or encoding
-        if self._marked and size == self.offset:
+        picture = head if size == self.offset and picture_type(head) else b""
+        marked = encoding_of(self._start, "")
+        encoding = marked or encoding
+        if marked and size == self.offset:
             head = head[2:]
-        if self._marked and omitted:  # in step with the pairs of bytes
+        if marked and omitted:  # in step with the pairs of bytes
             tail = tail[(self.offset - len(tail)) % 2 :]
         decoder = codecs.getincrementaldecoder(encoding)("replace")
         last = decoder.decode(tail if omitted else head + tail, final)
@@ -140,21 +92,11 @@ class Capture:
             # A character that the gap cuts in two is no damage.
             first = head.decode(encoding, "replace").removesuffix("\ufffd")
             last = last[:3].lstrip("\ufffd") + last[3:]
-            tail_line = self._line - last.count("\n")
-            excerpt = Excerpt(first, omitted, last, self._first_line, tail_line, self.checksum)
+            # If the host counts no lines, the gap is taken to be one, and no number is shown.
+            line = self._line - last.count("\n") if self._first_line else first.count("\n") + 1
+            excerpt = Excerpt(first, omitted, last, self._first_line, line, line, self.checksum)
         self._head, self._omitted, self._tail = bytearray(decoder.getstate()[0]), 0, bytearray()
         self._first_line = self._first_line and self._line
         written = (head + tail).count("\ufffd".encode())
-        return Decoded(
-            excerpt, encoding, size, self.checksum, str(excerpt).count("\ufffd") > written
-        )
-
-
-def share(excerpts: list[Excerpt], characters: int) -> list[Excerpt]:
-    """Fits them all into `characters`; short ones leave their share to long ones."""
-    fitted = list(excerpts)
-    by_size = sorted(range(len(excerpts)), key=lambda index: len(str(excerpts[index])))
-    for done, index in enumerate(by_size):
-        fitted[index] = excerpts[index].clipped(characters // (len(excerpts) - done))
-        characters -= len(str(fitted[index]))
-    return fitted
+        is_damaged = str(excerpt).count("\ufffd") > written
+        return Decoded(excerpt, encoding, size, self.checksum, is_damaged, picture)

@@ -1,9 +1,12 @@
 """What a call tells the model about a command, as text or as JSON."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from .output import Excerpt, share
+from .excerpt import Excerpt, share
+
+if TYPE_CHECKING:
+    from .pictures import Picture
 
 FLOOD = 10  # times max_output. Such output gets a quarter of the room, as the rest is a call away.
 MIN_FLOOD_ROOM = 1000
@@ -23,6 +26,7 @@ class Result:
     kept: str | None = None  # the job that has more output than this shows
     ended_job: str | None = None  # the id of a background command that has already ended
     waiting: bool = False  # a terminal waits for input
+    picture: "Picture | None" = None  # in place of stdout
 
     def fits(self, max_output: int, as_text: bool) -> bool:
         room = self._room_in_text(max_output) if as_text else max_output
@@ -30,13 +34,19 @@ class Result:
         return not any(s.omitted for s in streams) and sum(len(s.head) for s in streams) <= room
 
     def as_text(self, max_output: int) -> str:
-        stdout, stderr = map(str, self._fitted(self._room_in_text(max_output), max_output))
+        room = self._room(self._room_in_text(max_output), max_output)
+        streams = [self.stdout, self.stderr]
+        fitted = share(streams, room)
+        streams = [
+            self._condensed(s) if f.omitted else s for s, f in zip(streams, fitted, strict=True)
+        ]
+        stdout, stderr = map(str, share(streams, room))
         sections = [stdout, stderr and f"[stderr]\n{stderr}"]
         lines = (section.removesuffix("\n") for section in sections if section)
         return "\n".join([*lines, self._closing()])
 
     def as_data(self, max_output: int) -> dict[str, Any]:
-        stdout, stderr = self._fitted(max_output, max_output)
+        stdout, stderr = share([self.stdout, self.stderr], self._room(max_output, max_output))
         data = {
             "stdout": str(stdout),
             "stderr": str(stderr),
@@ -60,7 +70,14 @@ class Result:
     def _room_in_text(self, max_output: int) -> int:
         return max_output - len(self._closing()) - len("\n[stderr]\n\n")
 
-    def _fitted(self, room: int, max_output: int) -> list[Excerpt]:
+    def _room(self, room: int, max_output: int) -> int:
         if self.kept and self.stdout.size + self.stderr.size > FLOOD * max_output:
-            room = min(room, max(room - max_output * 3 // 4, MIN_FLOOD_ROOM))
-        return share([self.stdout, self.stderr], room)
+            return min(room, max(room - max_output * 3 // 4, MIN_FLOOD_ROOM))
+        return room
+
+    def _condensed(self, stream: Excerpt) -> Excerpt:
+        """Room is given up only where the rest can be read later."""
+        from . import floods  # few results need it
+
+        stream = floods.with_odd_lines(stream)
+        return floods.with_few_alike_lines(stream) if self.kept else stream

@@ -1,136 +1,154 @@
 """Turns what a terminal printed into what a person would see, less the echo of their typing."""
 
 import re
-
-import pyte
+from enum import Enum, auto
+from typing import NamedTuple
 
 from ..remote.protocol import COLUMNS, ROWS
-from .cleaning import clean
+from ..remote.text import UNFINISHED_CODE, without_codes
+from .display import Display
 
-ENTERS_FULL_SCREEN = re.compile(r"\x1b\[\?(?:1049|1047|47)h")
-LEAVES_FULL_SCREEN = re.compile(r"\x1b\[\?(?:1049|1047|47)l")
+SWITCHES_SCREEN = re.compile(r"\x1b\[\?(?:1049|1047|47)([hl])")
 PLACES_CURSOR = re.compile(r"\x1b\[[\d;]*H")
-MOVES_CURSOR = re.compile(r"\x1b\[\d*[ABCDGJKP@]|\x08| \r(?!\n)")
-# A status line drawn elsewhere, as by apt, and codes that pyte would print or stumble over.
-UNSEEN = re.compile(
-    r"(?s)\x1b7.{0,2000}?\x1b8|\x1bP.{0,2000}?\x1b\\|\x1b\[[<=>][\d;]*[a-z]|\x1b\[\?[\d;]*[a-gi-km-z$]p?"
-    r"|\x1b\[\d*%m|\x1b\[\?2004[hl]"
-)
-UNFINISHED_CODE = re.compile(r"\x1b(?:\[[0-?]*)?\Z")
-PROMPT_END = re.compile(r"(?:^|[$#>:.%)\]] ?)\s*$")
+MOVES_CURSOR = re.compile(r"\x1b\[[\d;]*[ABCDGJKP@b]|\x08| \r(?!\n)")
+STATUS_LINE = re.compile(r"(?s)\x1b7.{0,2000}?\x1b8")  # drawn elsewhere, as by apt
+CONTINUATION_PROMPTS = ("> ", "... ")
 MAX_PROMPT = 2000
 
 
-class _Display(pyte.Screen):
-    """Remembers the lines that scroll off its top."""
+class Form(Enum):
+    LINES = auto()
+    WHOLE_SCREEN = auto()
+    PART_OF_SCREEN = auto()
 
-    def __init__(self) -> None:
-        super().__init__(COLUMNS, ROWS)
-        self.scrolled: list[str] = []
-        self.feed = pyte.Stream(self).feed
 
-    def index(self) -> None:
-        if self.cursor.y == ROWS - 1 and not self.margins:
-            self.scrolled.append(self.row(0))
-        super().index()
-
-    def row(self, number: int) -> str:
-        cells = self.buffer[number]
-        return "".join(cells[column].data for column in range(max(cells, default=-1) + 1))
-
-    def take(self) -> str:
-        rows, self.scrolled = [*self.scrolled, *map(self.row, range(ROWS))], []
-        text = "\n".join(row.rstrip() for row in rows)
-        return re.sub(r"(?m)^(~?\n)\1+", r"\1", text).strip("\n")  # vim fills its screen with ~
+class Seen(NamedTuple):
+    text: str
+    form: Form  # of its end
+    echoed: int  # lines that were left out at its start
+    is_drawn_over: bool  # some text that was printed is not in it
 
 
 class Screen:
     def __init__(self) -> None:
         self.last_line = ""  # as shown; mostly a prompt
-        self._display: _Display | None = None
+        self._display: Display | None = None
         self._is_full_screen = self._is_unseen = False
         self._unfinished_line = self._unfinished_code = ""  # as printed
         self._typed: list[str] = []
+        self._prompts: list[str] = []  # that may stand before the echo of a typed line
+        self._echoed, self._is_drawn_over = 0, False
 
-    def expect_echo(self, keys: str) -> None:
-        self._typed = re.split(r"\r\n|[\r\n]", keys)[:-1]
+    def expect_echo(self, keys: str, echoes: bool | None = None) -> None:
+        """`echoes` is whether the terminal will echo them. If that is unknown or left to the
+        program, only a line that continues the prompt on the screen is taken for an echo."""
+        prompt = self.last_line if self._unfinished_line else ""
+        is_expected = echoes or (echoes is None and prompt.strip())
+        self._typed = re.split(r"\r\n|[\r\n]", keys)[:-1] if is_expected else []
+        self._prompts = [prompt, *CONTINUATION_PROMPTS, *([""] if echoes else [])]
 
-    def show(self, printed: str) -> tuple[str, bool]:
-        """The new text, and whether it ends with a whole screen."""
+    def show(self, printed: str) -> Seen:
         printed, self._unfinished_code = self._unfinished_code + printed, ""
-        if cut := UNFINISHED_CODE.search(printed[-32:]):
+        if cut := UNFINISHED_CODE.search(printed[-MAX_PROMPT:]):
             printed, self._unfinished_code = printed.removesuffix(cut[0]), cut[0]
-        printed = UNSEEN.sub("", printed)
-        shown, is_screen = [], False
-        while printed:
+        self._echoed, self._is_drawn_over = 0, False
+        text, form = "", Form.LINES
+        parts = SWITCHES_SCREEN.split(printed) if printed else []
+        for drawn, switch in zip(parts[::2], [*parts[1::2], ""], strict=False):
             if self._is_full_screen and self._display:
-                drawn, *rest = LEAVES_FULL_SCREEN.split(printed, maxsplit=1)
-                self._display.feed(drawn)
-                self._display.scrolled.clear()
-                self._is_full_screen = is_screen = not rest
-                printed = "".join(rest)
-                # A screen that came and went within one call would else never be seen.
-                if not rest or self._is_unseen:
-                    shown.append(self._display.take() + "\n")
-                self._is_unseen = False
+                more, form = self._full_screen(self._display, drawn, is_left=bool(switch))
             else:
-                lines, *rest = ENTERS_FULL_SCREEN.split(printed, maxsplit=1)
-                text, is_screen = self._lines_or_screen(lines)
-                shown.append(text)
-                printed = "".join(rest)
-                if rest:
-                    self._display, self._unfinished_line = _Display(), ""
-                    self._is_full_screen = self._is_unseen = True
+                more, form = self._ordinary_screen(drawn)
+            text, self._typed = text + more, []
+            if switch:
+                self._is_full_screen = self._is_unseen = switch == "h"
+                self._display, self._unfinished_line = None, ""
+            if switch == "h":
+                self._display = Display()
+                self._display.is_whole = True
         self._typed = []
-        return "".join(shown), is_screen
+        return Seen(text, form, self._echoed, self._is_drawn_over)
 
-    def _lines_or_screen(self, printed: str) -> tuple[str, bool]:
-        """Some programs, such as top, draw on the ordinary screen."""
+    def show_after_gap(self, printed: str) -> Seen:
+        """What was on the screen may have been drawn over in the gap, so it is forgotten."""
+        self._is_full_screen &= bool(PLACES_CURSOR.search(printed))
+        self._display = Display() if self._is_full_screen else None
+        self._unfinished_line = self._unfinished_code = ""
+        placed = PLACES_CURSOR.search(printed) if self._is_full_screen else None
+        if left := SWITCHES_SCREEN.search(printed):
+            placed = placed and min(placed, left, key=re.Match.start)
+        return self.show(printed[placed.start() :] if placed else printed)
+
+    def _full_screen(self, display: Display, drawn: str, is_left: bool) -> tuple[str, Form]:
+        display.feed(drawn)
+        display.scrolled.clear()
+        # A screen that came and went within one call would else never be seen.
+        text = display.take() + "\n" if self._is_unseen or not is_left else ""
+        self._is_unseen = False
+        self._is_drawn_over |= _lacks(text, drawn)
+        return text, _form_of(display)
+
+    def _ordinary_screen(self, printed: str) -> tuple[str, Form]:
+        """Some programs, such as top, draw on it too."""
+        self._is_drawn_over |= any(_lacks("", line) for line in STATUS_LINE.findall(printed))
+        printed = STATUS_LINE.sub("", printed)
         if not (placed := PLACES_CURSOR.search(printed)):
             self._display = None
-            return self._lines(printed), False
+            return self._lines(printed), Form.LINES
         before = "" if self._display else self._lines(printed[: placed.start()])
         drawn = printed if self._display else printed[placed.start() :]
-        self._display = self._display or _Display()
+        self._display = self._display or Display()
         self._display.feed(drawn)
-        self._unfinished_line = ""
-        return f"{before.rstrip()}\n{self._display.take()}\n".lstrip("\n"), True
+        self._unfinished_line, text = "", self._display.take()
+        self._is_drawn_over |= _lacks(text, drawn)
+        return f"{before.rstrip()}\n{text}\n".lstrip("\n"), _form_of(self._display)
 
     def _lines(self, printed: str) -> str:
-        already_shown = self.last_line if self._unfinished_line else ""
+        if not printed:
+            return ""
+        already_shown = self.last_line.rstrip() if self._unfinished_line else ""
         raw = (self._unfinished_line + printed).split("\n")
-        self._unfinished_line = raw[-1][-MAX_PROMPT:]
-        *lines, self.last_line = map(_as_seen, raw)
-        kept: list[str] = []
-        for number, line in enumerate(lines):
-            if self._is_echo(line, already_shown):
-                continue
-            if number == 0 and already_shown.strip():
-                line = line.removeprefix(already_shown.rstrip()).removeprefix(" ")
-                if not line:
-                    continue
-            kept.append(line)
-        return "\n".join([*kept, self.last_line if printed else ""])
+        lines = [_as_seen(line) for line in raw]
+        self._unfinished_line, self.last_line = raw[-1][-MAX_PROMPT:], lines[-1]
+        echoed = self._count_echoed(lines[:-1])
+        self._is_drawn_over |= any(map(_lacks, lines[echoed:], raw[echoed:]))
+        if already_shown and not echoed and lines[1:] and lines[0].startswith(already_shown):
+            lines[0] = lines[0].removeprefix(already_shown).removeprefix(" ")
+            echoed = int(not lines[0])
+        self._echoed += echoed
+        return "\n".join(lines[echoed:])
 
-    def _is_echo(self, line: str, prompt: str) -> bool:
-        if not self._typed:
-            return False
-        # A line editor adds spaces where it wraps, and shows tabs as spaces.
-        typed = r"\s*".join(map(re.escape, "".join(self._typed[0].split())[-200:]))
-        found = re.search(rf"{typed}\s*$", line[-1000:])
-        is_long = len(self._typed[0]) > 20
-        before = line[-1000:][: found.start()] if found else ""
-        is_prompt = before.strip() == prompt.strip() or PROMPT_END.search(before)
-        if found and (is_long or is_prompt):
-            del self._typed[0]
-            return True
-        return False
+    def _count_echoed(self, lines: list[str]) -> int:
+        """An echo is the very next thing printed: a prompt, and just what was typed."""
+        count = 0
+        for line, typed in zip(lines, self._typed, strict=False):
+            prompts = self._prompts if count else self._prompts[:1]
+            if _squeezed(line) not in (_squeezed(prompt + typed) for prompt in prompts):
+                break
+            count += 1
+        return count
+
+
+def _form_of(display: Display) -> Form:
+    return Form.WHOLE_SCREEN if display.is_whole else Form.PART_OF_SCREEN
 
 
 def _as_seen(line: str) -> str:
     line = line.rstrip("\r")
     if not MOVES_CURSOR.search(line) or len(line) > COLUMNS * ROWS:
-        return clean(line).lstrip("\r").replace("\x07", "")
-    display = _Display()
+        return without_codes(line).lstrip("\r").replace("\x07", "")
+    display = Display()
     display.feed(line)
     return "".join(map(display.row, range(display.cursor.y + 1))).rstrip()
+
+
+def _lacks(shown: str, printed: str) -> bool:
+    """Whether some run of text that was printed is not to be seen."""
+    shown = _squeezed(shown)
+    runs = re.split(r"[\r\n\x08]+", without_codes(printed))
+    return any(_squeezed(run) not in shown for run in set(runs) if re.search(r"\w", run))
+
+
+def _squeezed(text: str) -> str:
+    """A line editor adds spaces where it wraps, and shows tabs as spaces."""
+    return re.sub(r"[\s\x07]+", "", text)

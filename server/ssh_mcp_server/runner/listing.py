@@ -1,7 +1,7 @@
 """Words the list of jobs."""
 
 from ..remote.protocol import Message
-from ..results.cleaning import clean
+from ..remote.text import plain
 from ..results.redact import redact
 from ..settings import Settings
 
@@ -39,5 +39,5 @@ def _row(row: Message, settings: Settings) -> str:
     if row.get("folder"):
         facts.append(f"in {' '.join(row['folder'].split())}")
     about = redact(f"{', '.join(facts)}  {row['title']}", settings.redact, is_command=True)
-    printed = redact(clean(row.get("tail") or ""), settings.redact).strip().splitlines()
+    printed = redact(plain(row.get("tail") or ""), settings.redact).strip().splitlines()
     return f"{row['job']}  {about}" + (f"\n    {printed[-1].strip()[:WIDEST]}" if printed else "")

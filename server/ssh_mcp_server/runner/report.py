@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Any
 from ..jobs.driver import Capability
 from ..jobs.job import Job
 from ..jobs.owner import ANY_JOB
-from ..results.cleaning import FRAMES_LEFT_OUT, clean, without_codes
-from ..results.output import Decoded, Excerpt
+from ..results import found
+from ..results.excerpt import Excerpt
 from ..results.result import Result
-from ..settings import Settings
 from . import hints
 from .listing import duration
 from .waiting import Patience
@@ -18,7 +17,6 @@ from .waiting import Patience
 if TYPE_CHECKING:
     from .call import Call
 
-LONGEST_SECRET = 8192  # characters; a private key of 8,192 bits fits
 STREAMS = ("stdout", "stderr")
 AS_THE_HOST_GOES_DOWN = (0, 129, 137, 143)  # exit codes: it asked for that, or was ended by it
 WAITING = {
@@ -45,34 +43,33 @@ def result(call: "Call", job: Job, patience: Patience, is_background: bool) -> R
     """Takes the output and the notes that no earlier result took."""
     settings, runner, status = call.settings, call.runner, job.status
     notes, encoding = [*runner.host.take_notices(), *job.take_notes()], job.output.encoding
-    decoded = [capture.take(status.is_over, encoding) for capture in job.output.captures.values()]
-    stdout, stderr = (
-        _shown(job, name, stream, settings, notes)
-        for name, stream in zip(STREAMS, decoded, strict=True)
-    )
+    shown, errors = job.output.take(status.is_over, status.terminal)
+    stdout, stderr = shown.excerpt, errors.excerpt
+    notes += shown.notes + errors.notes
+    if shown.picture and call.is_shared:
+        notes.append("A picture is shown only when one host is asked")
     unshown = job.output.last_errors.decode(encoding, "replace") if job.output.sink else ""
     output = f"{stdout}\n{stderr}{unshown}"
     notes += hints.about_sudo(runner, job, output)
     notes += hints.about_agent(runner, job, output) + job.driver.explain(output)
     notes += _about_the_wait(call, job, patience)
-    found = _result(call, job, stdout, stderr, list(dict.fromkeys(notes)))
+    told = _result(call, job, stdout, stderr, list(dict.fromkeys(notes)))
+    told = replace(told, picture=shown.picture)
     if is_background and status.has_ended and not status.problem:
-        found = replace(found, ended_job=job.id, ending=f'{found.ending}; it was job: "{job.id}"')
-    is_hidden = settings.result == "text" and (
-        FRAMES_LEFT_OUT in output or any(stream.is_binary for stream in decoded)
-    )
-    if job.driver.keeps_output(job.id) and (
-        is_hidden or not found.fits(call.room, settings.result == "text")
-    ):
-        advice = f"The rest is kept: {_how(call, job)} and find: PATTERN or line: NUMBER"
-        return replace(found, kept=job.id, notes=found.notes + ([] if call.is_shared else [advice]))
-    return replace(found, kept=job.id) if status.is_lingering else found
+        told = replace(told, ended_job=job.id, ending=f'{told.ending}; it was job: "{job.id}"')
+    is_clipped = not told.fits(call.room, settings.result == "text")
+    if not (job.driver.keeps_output(job.id) and (is_clipped or shown.has_more or errors.has_more)):
+        return replace(told, kept=job.id) if status.is_lingering else told
+    if call.is_shared or (told.job and not is_clipped):  # the last line gives the id
+        return replace(told, kept=job.id)
+    advice = f"The rest is kept: {_how(call, job)} and find: PATTERN or line: NUMBER"
+    return replace(told, kept=job.id, notes=[*told.notes, advice])
 
 
-def as_expected_outage(found: Result) -> Result:
+def as_expected_outage(told: Result) -> Result:
     """For a command that asked the host to go down, and whose exit code went with it."""
     ending = "the link dropped, as it does when the host goes down"
-    return replace(found, is_error=False, job=None, ending=ending)
+    return replace(told, is_error=False, job=None, ending=ending)
 
 
 def _about_the_wait(call: "Call", job: Job, patience: Patience) -> list[str]:
@@ -95,9 +92,9 @@ def search_result(
 ) -> Result:
     notes, texts = [], []
     room = call.room - 400  # for the notes
-    sharers = sum(bool(stream.get("text") or stream.get("rows")) for stream in streams)
+    sharers = sum(map(found.has_text, streams))
     for name, stream in zip(STREAMS, streams, strict=True):
-        describe = _matches if find else _lines
+        describe = found.matches if find else found.page
         text, note = describe(stream, max(room // max(sharers, 1), 40), call.settings)
         texts.append(Excerpt(text))
         if stream["lines"] or (name == "stdout" and not streams[1]["lines"]):
@@ -105,46 +102,6 @@ def search_result(
         if lost := stream.get("lost"):
             notes.append(f"Lines {lost[0]}-{lost[1]} of {name} were too many to keep")
     return replace(_result(call, job, texts[0], texts[1], notes), is_error=False)
-
-
-def redacted(text: str, settings: Settings, before: str = "") -> str:
-    if not settings.redact:
-        return text
-    from ..results.redact import redact  # its built-in patterns are slow to compile
-
-    return redact(text, settings.redact, before=before)
-
-
-def _shown(job: Job, name: str, stream: Decoded, settings: Settings, notes: list[str]) -> Excerpt:
-    excerpt, as_text = stream.excerpt, settings.result == "text"
-    if not stream.size:
-        return Excerpt()
-    if as_text and stream.is_binary:
-        notes.append(f"{name} is {stream.size:,} bytes of binary data; pipe it to base64 or xxd")
-        return Excerpt(checksum=stream.checksum)
-    if job.status.terminal:
-        head, is_screen = job.output.screen.show(excerpt.head)
-        tail, is_screen = (
-            job.output.screen.show(excerpt.tail) if excerpt.omitted else ("", is_screen)
-        )
-        excerpt = excerpt._replace(head=head, tail=tail)
-        notes.extend(["This is its whole screen"] if is_screen else [])
-    elif as_text:
-        excerpt = excerpt.cleaned()
-    if stream.is_damaged and "\ufffd" in str(excerpt):
-        notes.append(
-            f"Some bytes of {name} are not {stream.encoding} and show as \ufffd. Pipe it through"
-            " iconv, or the user can set encoding"
-        )
-    elif stream.encoding != job.output.encoding:
-        notes.append(f"{name} starts with a byte order mark, so it is read as {stream.encoding}")
-    if not settings.redact:
-        return excerpt
-    before = job.output.last_shown.get(name, "")
-    job.output.last_shown[name] = (before + str(excerpt))[-LONGEST_SECRET:]
-    return excerpt._replace(
-        head=redacted(excerpt.head, settings, before), tail=redacted(excerpt.tail, settings)
-    )
 
 
 def _result(call: "Call", job: Job, stdout: Excerpt, stderr: Excerpt, notes: list[str]) -> Result:
@@ -192,40 +149,3 @@ def _ending(call: "Call", job: Job) -> str:
     if status.waiting:
         return f"{state}: {_how(call, job)} and stdin to type, or stop: true"
     return f"{state}: {_how(call, job)} to wait for it; add stop: true to kill it"
-
-
-def _lines(stream: dict[str, Any], room: int, settings: Settings) -> tuple[str, str]:
-    text, first, count = stream.get("text", ""), stream["first"], stream["lines"]
-    if not text:
-        return "", f"it has only {count} lines"
-    text = redacted(clean(text) if settings.result == "text" else text, settings)
-    cut = ""
-    if len(text) > room or first + text.count("\n") < count:
-        whole_lines = text.rfind("\n", 0, room) + 1
-        text = text[: whole_lines or room]
-        cut = "" if whole_lines else ", which is cut (find shows the part around a match)"
-    last = first + text.removesuffix("\n").count("\n")
-    more = f"; go on with line: {last + 1}" if last < count else ""
-    return text, f"lines {first}-{last}{cut} of {count}{more}"
-
-
-def _matches(stream: dict[str, Any], room: int, settings: Settings) -> tuple[str, str]:
-    """As grep -n -C prints them."""
-    rows, total = stream["rows"], stream["matches"]
-    plain = (without_codes(text) if is_match else clean(text) for _, is_match, text in rows)
-    texts = redacted("\n".join(plain), settings).split("\n")
-    lines: list[str] = []
-    shown = previous = 0
-    for (number, is_match, _), text in zip(rows, texts, strict=False):
-        line = f"{number}{':' if is_match else '-'}{text}"
-        if previous and number > previous + 1:
-            line = f"--\n{line}"
-        room -= len(line) + 1
-        if room < 0 and lines:
-            break
-        lines.append(line)
-        shown, previous = shown + is_match, number
-    note = f"{'over ' if stream.get('more') else ''}{total} of {stream['lines']} lines match"
-    if shown < total:
-        note += f", {shown} shown; add line: {previous + 1} for the next"
-    return "".join(f"{line}\n" for line in lines), note

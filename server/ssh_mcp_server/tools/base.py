@@ -33,7 +33,7 @@ class Reply:
     def of(cls, result: Result, settings: Settings) -> "Reply":
         if settings.result == "json":
             return cls("", result.is_error, result.as_data(settings.max_output))
-        return cls(result.as_text(settings.max_output), result.is_error)
+        return cls(result.as_text(settings.max_output), result.is_error, image=result.picture)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from ..bundle import Bundle
 from ..errors import ConnectFailed, Problem
 from ..person import Terminal
 from ..records import logs
+from ..remote.text import plain
 from ..runner import Call, Runner
 from ..settings import Settings, variable
 from ..settings.layers import Raw
@@ -148,7 +149,7 @@ class Check:
 async def _probe(call: Call, sudo: bool = False) -> float:
     began = time.monotonic()
     result = await call.execute(call.runner.request(PROBE, timeout=30, sudo=sudo))
-    said = str(result.stderr.cleaned().clipped(500)).strip()
+    said = plain(str(result.stderr.clipped(500))).strip()
     # A wrapper that takes one word may be no shell at all, and is then free to fail on this.
     if result.is_error or (result.exit_code and not call.runner.wrapper.takes_one_word):
         raise Problem(f"{result.ending} {said}".strip())

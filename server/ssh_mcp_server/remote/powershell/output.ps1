@@ -54,40 +54,74 @@ function Search-Output($output, $request) {
     $first = [Math]::Max([long]1, $first)
     $found = @{ lines = $count; first = $first; matches = 0 }
     if (-not $isWhole) { $found.lost = (1 + (Measure-Newlines $blocks[0].Text)), $blocks[-1].Line }
-    $rows = [Collections.Generic.SortedDictionary[long, object]]::new()
+    $found.passages = [Collections.ArrayList]::new()
     foreach ($block in $blocks) {
+        $text = ConvertTo-Text $block.Text
+        if ($request.find) { $text = $text -creplace $request.codes }
         $skip = [int][Math]::Max([long]0, $first - $block.Line)
-        $text = (ConvertTo-Text $block.Text).Split([char[]]@(10), $skip + 1, 'None')[$skip]
-        if (-not $text) { continue }
-        if ($request.find) { Find-Rows $text ($block.Line + $skip) $request $found $rows; continue }
-        $found.first = $block.Line + $skip
-        $found.text = $text.Substring(0, [Math]::Min($text.Length, $request.most))
+        $start = $text.Length - "$($text.Split([char[]]@(10), $skip + 1, 'None')[$skip])".Length
+        # What follows lost lines cannot be masked.
+        if ($block.Offset) { $start = [Math]::Max($start, [Math]::Min([int]$request.context, [int]($text.Length * 0.75))) }
+        if ($start -ge $text.Length) { continue }
+        $number = $block.Line + (Measure-Newlines $text.Substring(0, $start))
+        if ($request.find) { Add-Passages $text (Find-Rows $text $start $number $request $found) $request $found; continue }
+        $found.first = $number
+        $found.text = Get-Range $text $start ($start + $request.most + $request.context)
+        $found.before = Get-Range $text ($start - $request.context) $start
         break
     }
-    $found.rows = [object[]]$rows.Values
     $found
 }
 
-function Find-Rows($text, $firstLine, $request, $found, $rows) {
+function Get-Range($text, [int]$start, [int]$end) {
+    $start = [Math]::Max($start, 0)
+    $text.Substring($start, [Math]::Min($end, $text.Length) - $start)
+}
+
+function Get-LineStart($text, $at) { if ($at) { $text.LastIndexOf([char]10, $at - 1) + 1 } else { 0 } }
+
+function Get-LineEnd($text, $at) {
+    $end = $text.IndexOf([char]10, $at)
+    if ($end -lt 0) { $text.Length } else { $end }
+}
+
+# By line: its number, where the part to show starts and ends, and 1 for a match.
+function Find-Rows($text, $position, $number, $request, $found) {
     $pattern = New-Pattern $request.find 1
-    $lines = $text.TrimEnd([char]10).Split([char]10)
-    $position = $index = $size = 0
-    while ($index -lt $lines.Count -and ($match = $pattern.Match($text, $position)).Success) {
-        if (++$found.matches -gt $mostMatches) { $found.matches = $mostMatches; $found.more = $true; return }
-        $index += Measure-Newlines $text.Substring($position, $match.Index - $position)
-        if ($index -ge $lines.Count) { $found.matches--; return }
-        $start = if ($match.Index) { $text.LastIndexOf([char]10, $match.Index - 1) + 1 } else { 0 }
-        foreach ($near in [Math]::Max(0, $index - 2)..[Math]::Min($lines.Count - 1, $index + 2)) {
-            if ($size -gt $request.most -or ($near -ne $index -and $rows.ContainsKey($firstLine + $near))) { continue }
-            $line = $lines[$near]
-            if ($line.Length -gt 500) {
-                $from = if ($near -eq $index) { [Math]::Max(0, $match.Index - $start - 125) } else { 0 }
-                $line = '[...]' + $line.Substring([Math]::Min($from, $line.Length - 500), 500) + '[...]'
-            }
-            if (-not $rows.ContainsKey($firstLine + $near)) { $size += $line.Length + 4 }
-            $rows[$firstLine + $near] = [object[]]@(($firstLine + $near), ($near -eq $index), $line)
+    $rows = [Collections.Generic.SortedDictionary[long, object]]::new()
+    $size = 0
+    while ($position -lt $text.Length -and ($match = $pattern.Match($text, $position)).Success) {
+        if ($match.Index -eq $text.Length -and $text[-1] -eq 10) { break }
+        if ($found.matches -eq $mostMatches) { $found.more = $true; break }
+        $found.matches++
+        $number += Measure-Newlines (Get-Range $text $position $match.Index)
+        $start, $near = (Get-LineStart $text $match.Index), $number
+        while ($start -and $near -gt $number - 2) { $start, $near = (Get-LineStart $text ($start - 1)), ($near - 1) }
+        if ($size -gt $request.most -and -not $found.next) { $found.next = $number }
+        for (; -not $found.next -and $near -le $number + 2 -and $start -lt $text.Length; $near++) {
+            $end, $isMatch = (Get-LineEnd $text $start), ($near -eq $number)
+            if ($isMatch) { $start = [Math]::Max([Math]::Min($match.Index - 125, $end - 500), $start) }
+            $row = $near, $start, [Math]::Min($end, $start + 500), [int]$isMatch
+            if (-not $rows.ContainsKey($near)) { $size += $row[2] - $start + 4 }
+            if ($isMatch -or -not $rows.ContainsKey($near)) { $rows[$near] = $row }
+            $start = $end + 1
         }
-        $position = [Math]::Min($start + $lines[$index].Length + 1, $text.Length)
-        $index++
+        $size += $request.context / 16  # which keeps an answer's context to about a megabyte
+        $position, $number = ((Get-LineEnd $text $match.Index) + 1), ($number + 1)
+    }
+    , $rows
+}
+
+function Add-Passages($text, $rows, $request, $found) {
+    $margin, $passage = (1 + $request.context), $null
+    foreach ($row in $rows.Values) {
+        if (-not $passage -or $row[1] - $margin -gt $end) {
+            $at, $passage = [Math]::Max($row[1] - $margin, 0), @{ text = ''; rows = [Collections.ArrayList]::new() }
+            $end = $at
+            $null = $found.passages.Add($passage)
+        }
+        $null = $passage.rows.Add([long[]]($row[0], ($row[1] - $at), ($row[2] - $at), $row[3]))
+        $passage.text += Get-Range $text $end ($row[2] + $margin)
+        $end = $at + $passage.text.Length
     }
 }
