@@ -13,10 +13,10 @@ from pathlib import Path
 import pytest
 
 from ssh_mcp_server.jobs import script
-from ssh_mcp_server.jobs.marks import Mark, MarkReader
 from ssh_mcp_server.jobs.request import Request
 from ssh_mcp_server.jobs.script.channels import Script
 from ssh_mcp_server.jobs.script.texts import Texts
+from ssh_mcp_server.remote.marks import Mark, MarkReader
 from ssh_mcp_server.remote.protocol import COLUMNS, ROWS
 from ssh_mcp_server.settings import Settings, variable
 from support.bundles import job_id, login_flags
@@ -113,7 +113,7 @@ async def exercise(box, account):
     job = job_id(await box.text("echo a; sleep 2; echo b; exit 2", background=True))
     assert (await box.text(job=job)).endswith("b\n[exit 2]")
     job = job_id(await box.text("echo a; sleep 9004", wait=0.5))
-    assert re.search(rf"{job}  running, .*  echo a; sleep 9004", await box.text(job="list"))
+    assert re.search(f"{job}  running, .* 60 min  echo a; sleep 9004", await box.text(job="list"))
     assert (await box.text(job=job, stop=True)).endswith("[stopped]")
     assert not account.processes("sleep 900")
 
@@ -150,8 +150,8 @@ async def test_the_login_the_wrapper_and_what_is_refused(bundle_for, small):
         assert left.startswith("first\n") and "goes on" in left
         job = left.split('"')[1]
         assert await box.text(job=job) == "FAILED\n[exit 0]"
-        assert "find or line does not work" in await box.error(job=job, find="x")
-        assert "until needs Python" in await box.error("touch ran", until="x")
+        assert "find or line does not work here" in await box.error(job=job, find="x")
+        assert "until does not work here" in await box.error("touch ran", until="x")
         assert "There is no job" in await box.error(job="0123456789ab")
     assert not (small.home / "ran").exists()
 
@@ -170,7 +170,7 @@ async def test_terminals_on_the_ssh_channel(build, account, small_dropbear, new_
         started = await box.text("sh", terminal=True, cwd="/etc", stdin="b=kept; stty size\n")
         job = job_id(started)
         assert f"{ROWS} {COLUMNS}" in started
-        assert re.search(rf"{job}  running \(terminal\), .*  sh", await box.text(job="list"))
+        assert f"{job}  running (terminal)" in await box.text(job="list")
         slow = await box.text(job=job, stdin="sleep 2; echo $b $PWD done\n", until=r"\w+ done")
         assert "kept /etc done" in slow and "until matched" in slow
         runaway = await box.text(job=job, stdin="printf '%060d\\n' 0\n", until="(0+)+x")
@@ -187,7 +187,7 @@ async def test_terminals_on_the_ssh_channel(build, account, small_dropbear, new_
 
 async def test_a_missing_home(build, small, new_sshd):
     async with build(*login_flags(small, new_sshd("SetEnv HOME=/nope"))).serve() as box:
-        in_root = "/\n[The account has no home folder, so the command ran in /]\n[exit 0]"
+        in_root = "/\n[It started in /, because the home folder /nope cannot be entered]\n[exit 0]"
         assert await box.text("pwd") == await box.text("pwd", terminal=True) == in_root
         assert await box.text("pwd", cwd="/etc") == "/etc\n[exit 0]"
         assert "Cannot enter the folder etc" in await box.error("pwd", cwd="etc")

@@ -8,7 +8,7 @@ from ..errors import LinkLost, NotStarted
 from ..person import Caller
 from ..remote.cursor import Cursor
 from ..remote.protocol import Message
-from ..results.cleaning import clean
+from ..remote.text import plain, searchable
 from . import patterns
 from .driver import Capability
 from .host import Host
@@ -113,14 +113,14 @@ class Terminal(Task):
     def quiet_needed(self) -> float:
         """The seconds of silence after which the program may be waiting for input."""
         last_line = self.streams[1].last.rpartition(b"\n")[2].decode(errors="replace")
-        return QUIET_AFTER_PROMPT if clean(last_line).strip() else QUIET_AFTER_LINE
+        return QUIET_AFTER_PROMPT if plain(last_line).strip() else QUIET_AFTER_LINE
 
     @property
     def _is_quiet(self) -> bool:
         return self._watched.quiet_for >= self.quiet_needed()
 
     async def _look_for(self, pattern: str) -> str | None:
-        text = clean(self.streams[1].peek().decode(self._encoding, "replace")).replace("\r", "")
+        text = searchable(self.streams[1].peek().decode(self._encoding, "replace"))
         for typed in self._echo:
             text = text.replace(f"{typed}\n", "\n", 1)
         try:

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from ..errors import Problem
 from ..person import Caller
 from ..remote.protocol import Message
+from ..remote.text import MAX_PICTURE, picture_type
 from .driver import with_problem
 
 LAST_BYTES = 4096
@@ -56,6 +57,8 @@ class Backlog:
         return max(self.keep - len(self._head), 0) if is_unbroken else 0
 
     def add(self, data: bytes) -> None:
+        if not self.size and picture_type(data):  # it is of use only if it is whole
+            self.keep = max(self.keep, MAX_PICTURE)
         room = self.head_room
         self._head += data[:room]
         self._tail += data[room:]

@@ -6,7 +6,6 @@ import re
 from ...errors import BadInput, LinkLost, NotStarted, Refused
 from ...person import Caller
 from ...remote.protocol import Message
-from ...settings import variable
 from ...threads import in_thread
 from ..driver import Capability
 from ..host import Host
@@ -153,7 +152,7 @@ class Typing(Task):
     async def _give_enable_password(self) -> str | None:
         """Returns why that did not work."""
         device, console = self._device, self._console
-        name = variable(device.settings.name, "enable_password")
+        name = device.settings.named("enable_password")
         password = await in_thread(device.host.secrets.read, "enable_password")
         if not password or EDITING_KEY.search(password) or "\n" in password:
             return f"It wants the enable password: the user can set {name}"

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from ...errors import ChannelRefused, LinkLost
 from ...person import Caller
+from ...remote.marks import Mark, MarkReader
 from ...threads import Tasks
 from .. import shell_text
 from ..host import Host
-from ..marks import Mark, MarkReader
 from ..opening import OnData, OnEnd, Opener, is_dropbear
 from ..watched_channel import WatchedChannel
 from .texts import Texts

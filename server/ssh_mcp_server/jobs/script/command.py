@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from ...errors import LinkLost, NotStarted, Problem
 from ...person import Caller
+from ...remote.marks import Mark, MarkReader
 from ...remote.protocol import MAX_BODY, Failure, Message
 from .. import shell_text, wrapping
 from ..driver import with_problem
-from ..marks import Mark, MarkReader
 from ..request import Request
 from ..terminals import Terminal
 from ..work import Work
@@ -40,11 +40,12 @@ class Way:
         self.reached: str | None = None
         self._settings = channels.host.settings
 
-    def take_mark(self, word: str, work: Work) -> None:
-        if word == "no-home":
-            work.note("The account has no home folder, so the command ran in /")
+    def take_mark(self, mark: Mark, work: Work) -> None:
+        if mark.word == "no-home":
+            home = mark.detail.strip().encode(errors="replace").decode()
+            work.note(f"It started in /, because the home folder {home} cannot be entered")
         else:
-            self.reached = word
+            self.reached = mark.word.strip()  # a terminal adds a carriage return
 
     def judge(self, state: Message, errors: bytes) -> Message:
         """The state in which the job ends, given how its script ended."""
@@ -103,7 +104,7 @@ class Command(StoredJob):
         try:
             await self.poll(request, deadline, caller)
         except Problem as problem:
-            if request["kind"] == "run":  # any other Problem would say that nothing has started
+            if request["kind"] == "run":  # any other error would have the job stopped
                 raise LinkLost(problem.cause, problem.fix) from None
             raise
         return {}
@@ -115,8 +116,8 @@ class Command(StoredJob):
         boot = self._script.said.get("hello", self._boot) or "unknown"
         return f'{shell_text.assign(was=boot)}call_off "$was"\n{steps}'
 
-    def take_mark(self, word: str) -> None:
-        self._way.take_mark(word, self)
+    def take_mark(self, mark: Mark) -> None:
+        self._way.take_mark(mark, self)
 
     def end(self, state: Message) -> None:
         self._has_files = state["state"] == "ended" and not self._is_direct
@@ -228,7 +229,7 @@ class ShellTerminal(Terminal):
             if isinstance(piece, bytes):
                 super().print(stream, piece)
             else:
-                self._way.take_mark(piece.word.strip(), self)
+                self._way.take_mark(piece, self)
 
     def type(self, keys: str) -> None:
         self._half_typed = self._check_lines(keys)

@@ -3,11 +3,11 @@
 import re
 
 from ...person import Caller
+from ...remote.marks import Mark
 from ...remote.protocol import Failure, Message
 from ..driver import Capability, OnOutput
 from ..host import Host
 from ..in_process import InProcess
-from ..marks import Mark
 from ..request import Request
 from ..terminals import ON_A_TERMINAL
 from ..work import Work

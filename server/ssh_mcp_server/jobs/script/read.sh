@@ -46,7 +46,10 @@ birth() {
 # shellcheck disable=SC3067
 is_ours() { [ -d "$1" ] && [ -O "$1" ] && [ ! -L "$1" ]; }
 
-enter_job() { is_ours "$jobs" && is_ours "$jobs/$1" && cd "$jobs/$1" || return; }
+# The folder above may be a link of the user's, to another disk.
+has_our_jobs() { is_ours "${jobs%/*}/." && is_ours "$jobs"; }
+
+enter_job() { has_our_jobs && is_ours "$jobs/$1" && cd "$jobs/$1" || return; }
 
 send_state() {
     if { read -r watcher && IFS= read -r born && IFS= read -r title; } <about; then
@@ -139,7 +142,7 @@ list_jobs() {
 # A command starts only if it makes its folder, so whoever makes it first settles the matter.
 # After a restart the folder may have been lost, and then nothing is proved.
 call_off() {
-    [ "$boot" = "$1" ] && is_ours "$jobs" && mkdir -m 700 "$folder" && mark unstarted &&
+    [ "$boot" = "$1" ] && has_our_jobs && mkdir -m 700 "$folder" && mark unstarted &&
         echo unstarted >"$folder/notes"
 }
 

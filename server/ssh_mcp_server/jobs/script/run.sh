@@ -35,8 +35,8 @@ read_input() {
 # The files take at most a tenth of the free space.
 make_folder() {
     command -v dd >/dev/null && [ -d "$HOME" ] || return
-    [ -d "$jobs" ] || (umask 077 && mkdir -p "$jobs")
-    is_ours "$jobs" || return
+    [ -d "$jobs" ] || (umask 077 && mkdir -p "${jobs%/*}" && is_ours "${jobs%/*}/." && mkdir "$jobs")
+    has_our_jobs || return
     [ -z "$sweep" ] || remove_old_jobs
     free=$(df -Pk "$jobs" | awk '{ for (n = 2; n <= NF; n++) if ($n ~ /%$/) kb = $(n - 1) } END { print kb }')
     [ "${free:=999999}" -ge "$least_free" ] || return

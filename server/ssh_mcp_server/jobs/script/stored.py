@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 from ...errors import Problem
 from ...person import Caller
+from ...remote.marks import Mark, MarkReader
 from ...remote.protocol import Failure, Message
-from ..marks import Mark, MarkReader
 from ..work import Work, described
 from .channels import Channels
 from .texts import EVERYTHING
@@ -91,17 +91,21 @@ class StoredJob(Work):
             elif piece.word == "end":
                 self._complete.add(stream)
             else:
-                self.take_mark(piece.word)
+                self.take_mark(piece)
 
-    def take_mark(self, word: str) -> None:
+    def take_mark(self, mark: Mark) -> None:
         """What the command's own script says on its way to the command."""
 
     def take(self, report: Report) -> None:
         notes = report.notes
         if "unstarted" in notes:
             raise Failure("unstarted")
+        asked_for = self.streams[1].keep
         for stream, offset, data in sorted(report.blocks):
             if (gap := offset - self._offsets[stream]) > 0:
+                if self.streams[1].keep > asked_for:  # it is a picture, so ask for its middle
+                    self._in_doubt_since = time.monotonic()
+                    return
                 self.streams[stream].skip(gap + len(self._reader(stream).flush()))
                 self._offsets[stream] = offset
             self.write(stream, bytes(data[max(-gap, 0) :]))

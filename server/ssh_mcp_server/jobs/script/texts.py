@@ -103,7 +103,7 @@ def _go_home(request: Request, job_id: str) -> str:
     if request.folders and request.folders[0].startswith("/"):
         return ""
     say = f'printf "\\036{job_id} %s\\n"'
-    without = f"{say} no-cwd; exit 1" if request.folders else f"cd /; {say} no-home"
+    without = f"{say} no-cwd; exit 1" if request.folders else f'cd /; {say} "no-home $HOME"'
     return f"cd 2>/dev/null || {{ {without}; }}\n"
 
 
