@@ -116,7 +116,7 @@ class StoredJob(Work):
             return
         self._in_doubt_since = self._in_doubt_since or time.monotonic()
         if time.monotonic() - self._in_doubt_since >= PATIENCE:
-            if "end" in notes:
+            if "end" in notes and not has_all_output:
                 self.note("The host could not store the end of the output")
             self.end(state_in(notes))
 
@@ -129,7 +129,10 @@ class StoredJob(Work):
         if survivors := notes.get("halted", "").strip():
             self.note(f"These processes could not be killed: {survivors}")
         is_being_killed = " " in notes.get("end", "") and "halted" not in notes
-        if "end" not in notes or is_being_killed or not has_all_output:
+        # The script takes a second to tell work that was left behind from output on its way.
+        knows_of_leftovers = "running" not in notes or notes.keys() & {"closed", "lingering"}
+        is_known = knows_of_leftovers or self.state["state"] == "lingering"
+        if "end" not in notes or is_being_killed or not (has_all_output and is_known):
             return False
         self.end(state_in(notes))
         return True
@@ -148,7 +151,7 @@ class StoredJob(Work):
 def state_in(notes: dict[str, str]) -> Message:
     if "end" in notes:
         code, _, why = notes["end"].partition(" ")
-        lingers = "lingering" in notes and "running" in notes and "closed" not in notes
+        lingers = "running" in notes and "closed" not in notes
         ending = {"exit": int(code) if code.isdecimal() else None, "killed_by": why or None}
         return {"state": "lingering" if lingers else "ended", **ending}
     if "running" in notes:
