@@ -13,7 +13,8 @@ REMEMBERED = 512  # jobs that no longer need the link
 
 
 class InProcess(Driver):
-    capabilities = frozenset({Capability.NEW_DEADLINE, Capability.WATCH})
+    capabilities = frozenset({Capability.NEW_DEADLINE, Capability.WATCH, Capability.EXIT_CODES})
+    why_limited = "the job runs in this server"
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
@@ -66,6 +67,9 @@ class InProcess(Driver):
     def done(self, job: str, keep: bool) -> None:
         if not keep and job in self._jobs and self._jobs[job].is_over:
             self._jobs.pop(job).forget()
+
+    def held(self, job: str) -> Work | None:
+        return self._jobs.get(job)
 
     def holds(self, job: str) -> bool:
         return job in self._jobs

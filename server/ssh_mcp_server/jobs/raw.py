@@ -16,7 +16,7 @@ from .work import Task, Work
 
 class Raw(InProcess):
     summary = "raw: commands are sent as they are"
-    capabilities = InProcess.capabilities | {Capability.STDIN, Capability.EXIT_CODES}
+    capabilities = InProcess.capabilities | {Capability.STDIN}
     why_limited = "this host gets commands as they are"
 
     def __init__(self, host: Host) -> None:

@@ -26,7 +26,6 @@ ON_A_TERMINAL = InProcess.capabilities | {
     Capability.CWD,
     Capability.STDIN,
     Capability.BACKGROUND,
-    Capability.EXIT_CODES,
 }
 
 

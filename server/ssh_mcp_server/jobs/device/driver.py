@@ -23,7 +23,7 @@ EDITING_KEY = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 class Device(InProcess):
     summary = "cli: commands are typed at the device's prompt"
-    capabilities = InProcess.capabilities | {Capability.BARE_ENTER}
+    capabilities = (InProcess.capabilities | {Capability.BARE_ENTER}) - {Capability.EXIT_CODES}
     why_limited = "commands are typed at a device's prompt, and answers are further lines"
 
     def __init__(self, host: Host) -> None:

@@ -16,12 +16,13 @@ from .command import Command, ShellTerminal
 from .stored import StoredJob, status_in
 
 LISTED = 100  # finished jobs
+ONLY_ON_A_TERMINAL = {Capability.UNTIL, Capability.NEW_DEADLINE, Capability.WATCH}
 JOB_ID = re.compile("[0-9a-f]{12}")
 
 
 class Scripted(InProcess):
     summary = "posix, through a shell script, since the host has no Python"
-    capabilities = (ON_A_TERMINAL | {Capability.SUDO}) - InProcess.capabilities - {Capability.UNTIL}
+    capabilities = (ON_A_TERMINAL | {Capability.SUDO}) - ONLY_ON_A_TERMINAL
     why_limited = "this host has no Python"
 
     def __init__(self, host: Host) -> None:
