@@ -82,7 +82,7 @@ class Model(BaseHTTPRequestHandler):
             block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": "Done."}
             stop = "end_turn"
         else:
-            self.server.before_call()
+            self.server.before_call(request)
         usage = {"input_tokens": 1, "output_tokens": 1}
         message = {"id": stop, "role": "assistant", "model": "m", "content": [], "usage": usage}
         self.send_response(200)
@@ -104,12 +104,12 @@ def claude_code(bundle, entry, cleanup):
     servers = {"mcpServers": {"box": entry}}
     args = ["--print", "--verbose", "--input-format=stream-json", "--output-format=stream-json"]
     args += ["--mcp-config", json.dumps(servers), "--allowedTools", "mcp__box__box"]
-    has_sdk = []
+    seen = []
     with HTTPServer(("127.0.0.1", 0), Model) as api:
         env = {"ANTHROPIC_BASE_URL": f"http://127.0.0.1:{api.server_port}"}
         env |= {"ANTHROPIC_API_KEY": "none", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
-        client = cleanup(Program(bundle, "claude", *args, **env))
-        api.before_call = lambda: has_sdk.append(client.server_has_sdk())
+        client = cleanup(Program(bundle, "claude", *args, **env, ENABLE_TOOL_SEARCH="true"))
+        api.before_call = lambda request: seen.append((client.server_has_sdk(), request))
         threading.Thread(target=api.serve_forever, daemon=True).start()
         client.send(type="user", message={"role": "user", "content": "Go."})
         question = client.wait_for('"subtype":"elicitation"')
@@ -118,7 +118,10 @@ def claude_code(bundle, entry, cleanup):
         result = client.wait_for('"tool_result"')["tool_use_result"]
         client.wait_for('"type":"result"')
         api.shutdown()
-    return has_sdk[0], question["request"]["message"], result["content"][0]["text"]
+    has_sdk, first_request = seen[0]
+    assert {"ToolSearch", "mcp__box__box"} <= {tool["name"] for tool in first_request["tools"]}
+    assert "to work on box over SSH" in json.dumps(first_request)
+    return has_sdk, question["request"]["message"], result["content"][0]["text"]
 
 
 @pytest.mark.parametrize("use", [claude_code, codex])

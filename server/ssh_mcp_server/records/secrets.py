@@ -18,7 +18,7 @@ class Secrets:
         # The model names an added host, and could name it after one whose password is set.
         keys = () if settings.added_by_model else SECRETS
         given = {key: environ.get(variable(settings.name, key)) for key in keys}
-        self._variables = layers.read(given, lambda key: variable(settings.name, key))
+        self._variables = layers.read(given, settings.named)
 
     def has(self, key: str) -> bool:
         """Whether `read` has something to give. It never makes the keychain ask to be unlocked."""

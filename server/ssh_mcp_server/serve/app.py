@@ -34,7 +34,10 @@ def _server(toolset: Toolset) -> Server[Any]:
     tool_name = settings.tool_name
 
     async def list_tools(context: Context, params: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[_listed(d, tool_name) for d in toolset.definitions()])
+        tools = [_listed(definition, tool_name) for definition in toolset.definitions()]
+        for main_tool in tools[:1]:  # else Claude Code spends a turn of the model on finding it
+            main_tool.meta = {"anthropic/alwaysLoad": True}
+        return types.ListToolsResult(tools=tools)
 
     async def work(name: str, arguments: Arguments, caller: Caller) -> Reply:
         definitions = {
@@ -52,7 +55,7 @@ def _server(toolset: Toolset) -> Server[Any]:
             kind = type(error).__name__
             return Reply(f"Internal error ({kind}); the outcome is unknown. See the log.", True)
 
-    calls = Calls(work, Person(f"SSH server {settings.name}"), settings.answer_within)
+    calls = Calls(work, Person(f"SSH server {settings.name}"), settings.wait_limit)
 
     async def call_tool(
         context: Context, params: types.CallToolRequestParams
@@ -63,6 +66,8 @@ def _server(toolset: Toolset) -> Server[Any]:
     return Server(
         settings.name,
         version=__version__,
+        # Some clients show the model only this and the tools' names until it searches for them.
+        instructions=f"Use these tools, not a local ssh, to work on {settings.name} over SSH.",
         on_list_tools=list_tools,
         on_call_tool=call_tool,
         **resources.handlers(toolset),

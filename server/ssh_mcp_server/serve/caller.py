@@ -18,6 +18,7 @@ from ..person import Caller, CannotAsk
 from ..person.desktop import Desktop
 from ..person.page import Kind, Page
 from ..person.text import visible
+from ..settings import from_form
 
 Context = ServerRequestContext[Any]
 
@@ -38,8 +39,12 @@ APPROVAL_FORM = {
 # Codex declares URL mode, but fails the whole call at a URL request in the 2026-07-28 form.
 REJECT_URLS = ("codex-mcp-client",)
 CANNOT_ASK = (
-    "[The user could not be asked: this client cannot show the question, and no browser opened."
-    " They can set SSH_ASKPASS or BROWSER in this server's environment.]"
+    "[The user could not be asked: this client cannot show the question, and no browser opened. "
+    + (
+        "They can choose a default web browser in the system's settings.]"
+        if from_form()
+        else "They can set SSH_ASKPASS or BROWSER in this server's environment.]"
+    )
 )
 log = logging.getLogger(__name__)
 

@@ -19,7 +19,7 @@ from .caller import ANSWER_WITHIN, ClientCaller, Context, Person
 
 Work = Callable[[str, Arguments, ClientCaller], Coroutine[Any, Any, Reply]]
 
-GRACE = 2  # seconds past answer_within, so that a command's own job id comes first
+GRACE = 2  # seconds past the longest wait, so that a command's own job id comes first
 GATHER = 0.1  # seconds, so that a fleet's questions travel together
 MAX_ROUNDS = 8  # clients stop at 10 input-required results in a row
 MAX_PARKED = 64
@@ -49,10 +49,10 @@ class Call:
 
 
 class Calls:
-    def __init__(self, work: Work, person: Person, answer_within: float) -> None:
+    def __init__(self, work: Work, person: Person, wait_limit: float) -> None:
         self._work = work
         self._person = person
-        self._patience = answer_within + GRACE
+        self._patience = wait_limit + GRACE
         self._parked: dict[Call, asyncio.TimerHandle] = {}
 
     async def answer(

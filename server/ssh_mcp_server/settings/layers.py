@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..errors import BadInput
-from . import SECRETS, SPECS, Settings, flag, limits, names, values, variable, wrapper
+from . import SECRETS, SPECS, Settings, flag, from_form, limits, names, values, variable, wrapper
 
 Raw = Mapping[str, object]
 
@@ -48,12 +48,13 @@ def resolve(
 ) -> Settings:
     """`saved` holds the answers that `setup` stored; they only fill gaps."""
     run_time = [key for key, spec in SPECS.items() if not (spec.build_only or spec.secret)]
+    as_user_knows_it = Settings(name).named if from_form() else lambda key: variable(name, key)
     variables = {key: (environ or {}).get(variable(name, key)) for key in run_time}
     built = read(built_in, lambda key: f"The built-in {key}")
     layers = {
         "setup": read(saved or {}, lambda key: f"The {key} saved by setup"),
         "built in": built,
-        "variable": read(variables, lambda key: variable(name, key)),
+        "variable": read(variables, as_user_knows_it),
         "flag": read(flags or {}),
     }
     chosen: dict[str, Any] = {}

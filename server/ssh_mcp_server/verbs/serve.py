@@ -10,12 +10,12 @@ from ..bundle import Bundle
 from ..errors import Problem
 from ..serve.opening import Opening
 from ..serve.stdio import Stdio, on_stop_signal
-from ..settings import FROM_FORM, Settings
+from ..settings import Settings, from_form
 from ..settings.layers import Raw
 
 
 def main(bundle: Bundle, flags: Raw, args: Namespace) -> int:
-    if FROM_FORM in os.environ:
+    if from_form():
         with contextlib.suppress(OSError):  # or a relative path would lead into the extension
             os.chdir(os.path.expanduser("~"))
     opening = Opening(bundle, flags)
@@ -40,7 +40,7 @@ def main(bundle: Bundle, flags: Raw, args: Namespace) -> int:
 
 def _for_the_model(problem: Problem) -> Problem:
     """A form's user would see only that the server has gone. Other clients show the reason."""
-    if FROM_FORM not in os.environ:
+    if not from_form():
         raise problem
     return problem
 
