@@ -21,6 +21,7 @@ OPERATOR = re.compile(r";;&?|;&|&&|\|\||\|&?|&(?!>)|[;\n]")
 REDIRECT = re.compile(r"(\d+|\{\w+\})?(<<<|<<-?|<>|[<>]&|>[>|]|[<>](?!\())|(&>>?)", re.A)
 ASSIGNMENT = re.compile(r"[A-Za-z_]\w*(?:\[[^\]\s]*\])?\+?=", re.A)
 PARENTHESES = re.compile(r"\([ \t]*\)")
+PLAIN_TEST = re.compile(rf"""(?: +!)? +-[defLnrsSwxz] +(?:[\w./~$-]+|"[\w./$ -]*") +\]\]{END}""")
 LINE = re.compile(r"([^\n]*)\n?")
 CONTINUED_LINE = re.compile(r"([^\n\\]*(?:\\.?[^\n\\]*)*)\n?", re.S)
 IN, ESAC = re.compile("in" + END), re.compile("esac" + END)
@@ -118,7 +119,8 @@ class Reader(WordReader):
             with self.reading.nested():
                 self._case()
         elif keyword == "[[":
-            self.reading.unsure("[[ ]], which can evaluate its operands; [ ] works")
+            if not PLAIN_TEST.match(self.source, self.at):
+                self.reading.unsure("[[ ]], which can evaluate its operands; [ ] works")
             self.commands.append(Command([Word.literal("[["), *self.words_until("]]")], self.scope))
         elif keyword:
             return None

@@ -85,7 +85,10 @@ TABLE: dict[str, Rule] = {
     "helm": Usage(
         "n= namespace=",
         verbs={
-            "list ls status history get version": Usage("A a n= o= all all-namespaces namespace=")
+            "list ls status history get version": Usage(
+                "A a n= o= all all-namespaces namespace= output= max= revision="
+            ),
+            "repo": Usage(verbs={"list": Usage()}),
         },
     ),
     "virsh": Usage(

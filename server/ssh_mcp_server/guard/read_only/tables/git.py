@@ -27,7 +27,9 @@ VERBS: dict[str, Rule] = {
     "grep": AllBut("O open-files-in-pager textconv help"),
     "branch": (Usage(REFS, operands=""), Usage(f"{REFS} --", needs="list")),
     "tag": (Usage(TAGS, operands=""), Usage(TAGS, needs="l list")),
-    "remote": Usage("v verbose", verbs={"- get-url": Usage("all push")}),
+    "remote": Usage(
+        "v verbose", verbs={"- get-url": Usage("all push"), "show": Usage("n", needs="n")}
+    ),
     "stash": Usage(verbs={"list show": HISTORY}),
     "reflog": Usage("# n= date= all oneline", verbs={"- show": HISTORY}),
     "worktree": Usage(verbs={"list": Usage("v porcelain")}),

@@ -14,7 +14,10 @@ DIG_WORD = (
     r"|stats|cmd|tcp|dnssec|multiline|multi|rec|recurse|search|identify|nssearch|ttlid|cd)"
     r"|\+(?:time|timeout|tries|retry)=\d+)"
 )
-HEADER = r"(?i:host|accept[\w-]*|authorization|user-agent|content-type|origin): ?[ -~]*"
+HEADER = (  # not any name, since X-HTTP-Method-Override makes a GET something else
+    r"(?i:host|accept[\w-]*|authorization|user-agent|content-type|origin|referer|cookie|range"
+    r"|cache-control|if-[\w-]+|x-forwarded-\w+|x-real-ip|x-api-key): ?[ -~]*"
+)
 SHOW = Usage(verbs={"- show sh list ls": Usage()})
 CERTIFICATE = "in= inform= noout text"
 
@@ -35,9 +38,10 @@ TABLE: dict[str, Rule] = {
     "showmount": Usage("e a d"),
     "rpcinfo": Usage("p", needs="p"),
     "netstat": AllBut("z"),
+    "nstat": Usage("a s z", needs="s"),  # otherwise it saves the counters
     "ss": AllBut("K kill D diag"),
     "ip": Usage(
-        "4 6 br brief c color d details j json o oneline p pretty s stats h human r",
+        "4 6 br brief c color d details j json o oneline p pretty s stats h human r n=",
         single_dash=True,
         verbs={
             # To `ip link`, `s` means set.
@@ -64,7 +68,7 @@ TABLE: dict[str, Rule] = {
     "wg": Usage(verbs={"- show": Usage()}),
     "tailscale": Usage(verbs={"status ip version": Usage("json 4 6")}),
     "iptables ip6tables iptables-nft iptables-legacy": Usage(
-        "L S n v x t= list list-rules numeric verbose line-numbers table=",
+        "L S n v x w t= list list-rules numeric verbose line-numbers table=",
         needs="L S list list-rules",
     ),
     "iptables-save ip6tables-save": Usage("c t=", operands=""),
@@ -80,7 +84,7 @@ TABLE: dict[str, Rule] = {
     "ipvsadm": Usage("L l n c stats", needs="L l", operands=""),
     "brctl": Usage(operands=r"show(?:macs|stp)?(?: \S+)?"),
     "conntrack": Usage("L S C", needs="L S C", operands=""),
-    "ping ping6": Usage("4 6 n q D c= i= I= M= s= t= w= W="),
+    "ping ping6": Usage("4 6 n q D O c= i= I= M= s= t= w= W="),
     "traceroute traceroute6": Usage("4 6 n I T m= p= q= w="),
     "mtr": Usage("4 6 n r w b z T c= P= report report-wide no-dns report-cycles="),
     "nc": Usage("z v n u 4 6 w=", needs="z"),
@@ -88,7 +92,8 @@ TABLE: dict[str, Rule] = {
     "curl": Usage(
         "s S f i I k L v 4 6 m= o= w= H= X= A= u= D= silent show-error fail include head insecure"
         " location verbose max-time= connect-timeout= output= write-out= header= request= user="
-        " resolve= compressed http1.1 http2 cacert= retry= noproxy=",
+        " resolve= compressed http1.1 http2 cacert= retry= noproxy= N no-buffer max-redirs="
+        " fail-with-body no-progress-meter retry-delay=",
         values={
             "o output D": "/dev/null|-",
             "w write-out": r"(?s)(?!@|.*%output).*",
@@ -117,8 +122,9 @@ TABLE: dict[str, Rule] = {
             "rsa ec pkey": _openssl(f"{CERTIFICATE} check modulus pubin pubout"),
             "verify": _openssl("CAfile= CApath= untrusted= verbose show_chain"),
             "s_client": Usage(
-                "connect= servername= showcerts brief status starttls= CAfile= tls1_2 tls1_3",
-                values={"connect servername": HOST},
+                "connect= servername= showcerts brief status starttls= CAfile= tls1_2 tls1_3 alpn="
+                " verify_return_error verify_hostname= quiet",
+                values={"connect servername": HOST, "alpn": r"(?:(?:h2|http/1\.1),?)+"},
                 operands=f"(?:{HOST})?",
                 single_dash=True,
             ),

@@ -5,7 +5,7 @@ from ..usage import ANY, Rule, Usage
 # rpm expands macros, which can run commands, in other operands and in a file that lists packages.
 NAMES = r"(?!.*\.rpm)[\w .+*:/@~=-]*"
 APT = Usage("a q installed upgradable upgradeable manual-installed all-versions names-only full")
-DNF = "q C quiet cacheonly installed available updates upgrades all showduplicates security"
+DNF = "q v C quiet cacheonly installed available updates upgrades all showduplicates security"
 
 TABLE: dict[str, Rule] = {
     "dpkg-query": ANY,

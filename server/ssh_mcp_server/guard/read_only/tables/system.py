@@ -58,7 +58,11 @@ TABLE: dict[str, Rule] = {
     "swapon": Usage("s show? summary noheadings bytes", needs="s show summary", operands=""),
     "blkid": Usage("o= s= t= L= U="),
     "fdisk sfdisk": Usage("l list", needs="l list"),
-    "parted": Usage("l s m list", needs="l list", operands=""),
+    "parted": (
+        Usage("l s m list", needs="l list", operands=""),
+        Usage("s m", operands=r"/dev/\S+ (?:unit \w+ )?print(?: free)?"),
+    ),
+    "hdparm": Usage("I i C"),
     "losetup": Usage("a l all list", operands=""),
     "tune2fs": Usage("l", needs="l"),
     "dumpe2fs": Usage("h"),
@@ -106,7 +110,7 @@ TABLE: dict[str, Rule] = {
         "list-sessions list-users session-status user-status show-session show-user"
     ),
     "networkctl": _systemd("list status lldp"),
-    "resolvectl": _systemd("status query statistics"),
+    "resolvectl": (_systemd("status query statistics"), Usage(operands="dns|domain")),
     "coredumpctl": Usage(SYSTEMD, verbs={"- list info": Usage(f"{SYSTEMD} # r n= since=")}),
     "systemd-analyze": Usage(
         f"{SYSTEMD} user",
@@ -130,7 +134,7 @@ TABLE: dict[str, Rule] = {
     "ntpq": Usage("p n", needs="p", operands=""),
     "nginx": Usage("t T v V q", needs="t T v V", operands=""),
     "apachectl apache2ctl httpd": (
-        Usage("t S M v V", needs="t S M v V", operands=""),
+        Usage("t S M v V D=", values={"D": "DUMP_[A-Z_]+"}, needs="t S M v V", operands=""),
         Usage(operands="configtest"),
     ),
     "sshd": Usage("t T C=", needs="t T", operands=""),

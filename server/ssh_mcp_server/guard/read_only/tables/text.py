@@ -26,6 +26,7 @@ TABLE: dict[str, Rule] = {
     "xxd": Usage("a b e i p ps u r c= g= l= s=", operands=ONE_FILE, single_dash=True),
     "base64 base32": Usage("d D w= decode wrap= --"),
     "iconv": Usage("c l f= t= from-code= to-code="),
+    "dd": Usage(operands=r"(?:(?:if|bs|count|skip|status)=\S++ ?)+"),
     "bc": Usage("l q", operands=""),
     "less more zless zmore": Usage("F N R S X f i n r s", operands=r"(?!\+|.* \+).*"),
     "man": Usage("f k w", operands=r"[\w .:-]*"),
