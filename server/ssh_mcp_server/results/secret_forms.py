@@ -30,7 +30,7 @@ _NAME = (
     r"(?:(?i:pass(?:word|phrase|code)|(?<!/)passwd(?!:)|[_.-]pass|_pwd?|(?<=;)pwd|(?:bind|root)pw"
     r"|secret|token|_auth|psk|_salt|secret_key_base|secret_id|client-key-data|(?<=\")auth(?=\")"
     r"|(?:api|access|account|app|auth|secret|private|preshared|encryption|licen[cs]e|master"
-    r"|signing)[_-]?key)"
+    r"|signing)[_-]?key|(?<!\S)pass(?= = )|unseal key \d)"
     rf"|_KEY{''.join(f'(?<!{other}_KEY)' for other in _OTHER_KEYS.split())}"
     r"|PASS(?==)(?<!BYPASS))"
 )
@@ -39,7 +39,8 @@ _NOT_A_SECRET = (
     r"""(?!["']?(?:\$\{\w+\}|/(?:etc|run|var|home|opt|root|srv|usr)/)"""
     r"|(?i:true|false|null|none|yes|no)\b|[{\[|>][+\d-]{0,2}\r?$|(?<= = )[\w.]++[(\[])"
 )
-ASSIGNED = rf"""{_NAME}["']?[ \t]{{0,40}}(?:=>|=(?!=)|:)[ \t]{{0,40}}+{_NOT_A_SECRET}["']?"""
+_SIGN = r"""(?:["']\]?)?[ \t]{0,40}(?:=>|=(?!=)|:)|" value=(?=")"""
+ASSIGNED = rf"""{_NAME}(?:{_SIGN})[ \t]{{0,40}}+{_NOT_A_SECRET}["']?"""
 _LOG_SIGN = r"\d\d:\d\d:\d\d|\b(?:debug|info|warn(?:ing)?|error|fatal|failed)[]:]? "
 _CAUSE_OF_ERROR = (
     r"(?:connection|permission|access|operation|context|dial|open|not|invalid|unable|failed|cannot"
@@ -84,9 +85,12 @@ IN_ONE_LINE = (
     _after("ldap(?:search|add|modify|delete|whoami)", f"-w *{_ARGUMENT}"),
     _after("curl|smbclient", r"""(?:-[uU]|--user)[ =]?["']?[\w.@-]++[:%](?P<secret>[^\s"']+)"""),
     rf"(?:{_OPTION}|(?:^|[:\t-]) {{0,40}}+(?:requirepass|masterauth|rootpw|bindpw|auth_pass)"
-    r"|--requirepass|\blogin \S{1,100}\s{1,40}password"
+    r"|--requirepass|\s-(?:store|key)pass|\br[ow]community|\bkey-string|\bisakmp key"
+    r"|\blogin \S{1,100}\s{1,40}password"
     r"|\b(?:secret|password) [05789]|\bsnmp-server community)[ \t]+(?P<secret>[^\s-]\S*)",
-    r"-pass(?:in|out)? pass:(?P<secret>\S+)",
+    rf"^{LINE_NUMBER}[ \t]*+password[ \t]++(?P<secret>[^\s=:]\S*+)\r?$",
+    r"(?:-pass(?:in|out)? pass:|password is generated for \S{1,100}+ )(?P<secret>\S+)",
+    r'(?:\bsecret|\bPSK|ConvertTo-SecureString) "(?P<secret>[^"\n]++)"(?:;| -As|\r?$)',
     r"(?i:identified (?:with \w+ )?by|\bpassword) '(?P<secret>[^'\n]+)",  # SQL
     r"""(?i:_(?:password|key|salt))['"], *(['"])(?P<secret>(?>(?:(?!\1).)*))""",  # PHP's define()
     r"(?i:authorization[\"']?:? *[\"']?(?:basic|bearer|token)) +(?P<secret>[\w.~+/=-]+)",

@@ -44,7 +44,8 @@ def _check_shell_effects(command: Command) -> None:
     for word in policy.assignments(command):
         own = in_shell_only and OWN_VARIABLE.match(word.text)
         if not own and not policy.is_harmless(word, command):
-            raise NotARead(f"setting {shown(word.text.partition('=')[0])}")
+            fix = " (give a variable of your own a lower-case name)" if in_shell_only else ""
+            raise NotARead(f"setting {shown(word.text.partition('=')[0])}{fix}")
 
 
 def _check_program(command: Command) -> None:
