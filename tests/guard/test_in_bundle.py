@@ -31,3 +31,15 @@ async def test_a_read_runs_no_git_hook_and_shows_no_secret(bundle_for, account):
         assert not (account.home / "ran").exists()
         await served.text("cd app && git status")
     assert (account.home / "ran").exists()
+
+
+@pytest.mark.anyio
+async def test_a_secret_stays_masked_and_is_not_overwritten_by_its_mask(bundle_for, account):
+    bundle = bundle_for("--tools", "command,read", "--redact", "secrets")
+    file = account.write(".env", "DB_PASSWORD=hunter2\n")
+    async with bundle.serve() as served:
+        seen = (await served.text("cat .env")).splitlines()[-2]
+        assert "hunter2" not in await served.text("cut -d= -f2 .env")
+        answer = await served.call(command=f"cat > .env <<E\n{seen}\nE")
+        assert "rule redact" in answer.content[0].text
+    assert file.read_text() == "DB_PASSWORD=hunter2\n"

@@ -82,6 +82,7 @@ def nothing_is_remembered():
         ("account a\npassword §\n", "abc"),
         ("keytool -list -storepass § -v", "abc"),
         ('key "rndc" { secret "§"; };', "abc"),
+        ("gpg --batch --passphrase § -d a.gpg", "Zq7vK2mX"),
         ("cookie=§;", "eyJ" + "a" * 9 + "." + "b" * 9 + ".c"),
     ],
 )
@@ -176,11 +177,6 @@ def test_the_memory_is_bounded_and_one_flood_does_not_empty_it():
     for number in range(MAX_REMEMBERED):
         redact(f"token=later-{number}", BUILT_IN)
     assert redact("first-1", BUILT_IN) == "first-1"
-
-
-def test_a_secret_may_start_in_the_text_before():
-    assert redact("abc\nrest", BUILT_IN, before="x\nTOKEN=") == f"{MASK}\nrest"
-    assert redact("rest", BUILT_IN, before="TOKEN=abc\n") == "rest"
 
 
 def test_a_command_keeps_no_key_and_no_value_that_a_pattern_spells_out():

@@ -28,18 +28,14 @@ _COMMONPLACE = (
 )
 
 
-def redact(
-    text: str, patterns: tuple[str, ...], *, is_command: bool = False, before: str = ""
-) -> str:
+def redact(text: str, patterns: tuple[str, ...], *, is_command: bool = False) -> str:
     """The result has as many newlines as `text`: each line of a secret gets its own mask.
-    `before` is what came just before it, in which a secret may start.
 
     In a command or a script, a mask ends with the value's first word, even inside quotes: what
     follows may be a command, for this shell or for one that it starts.
     """
-    text = before + text
     found = _spans_in_command(text, patterns) if is_command else spans(text, patterns)
-    return masked(text, found, len(before))
+    return masked(text, found)
 
 
 def spans(text: str, patterns: tuple[str, ...]) -> list[Span]:

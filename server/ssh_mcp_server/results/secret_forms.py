@@ -28,7 +28,7 @@ PRIVATE_KEYS = (
 _OTHER_KEYS = "PUBLIC PUB GPG SORT PARTITION PRIMARY FOREIGN CACHE ROUTING PUBLISHABLE SITE"
 _NAME = (
     r"(?:(?i:pass(?:word|phrase|code)|(?<!/)passwd(?!:)|[_.-]pass|_pwd?|(?<=;)pwd|(?:bind|root)pw"
-    r"|secret|token|_auth|psk|_salt|secret_key_base|secret_id|client-key-data|(?<=\")auth(?=\")"
+    r"|secret|token|_auth(?:tok)?|psk|_salt|secret_key_base|secret_id|client-key-data|(?<=\")auth(?=\")"
     r"|(?:api|access|account|app|auth|secret|private|preshared|encryption|licen[cs]e|master"
     r"|signing)[_-]?key|(?<!\S)pass(?= = )|unseal key \d)"
     rf"|_KEY{''.join(f'(?<!{other}_KEY)' for other in _OTHER_KEYS.split())}"
@@ -88,6 +88,9 @@ IN_ONE_LINE = (
     r"|--requirepass|\s-(?:store|key)pass|\br[ow]community|\bkey-string|\bisakmp key"
     r"|\blogin \S{1,100}\s{1,40}password"
     r"|\b(?:secret|password) [05789]|\bsnmp-server community)[ \t]+(?P<secret>[^\s-]\S*)",
+    # With only a space after the name, the value must look random, or prose would be masked.
+    rf"""{_NAME} ["']?(?=\S{{0,40}}?[A-Z])(?=\S{{0,40}}?[a-z]\d)"""
+    r"""(?P<secret>[\w!#%*+@^~-]{8,}+)(?![^\s"';,])""",
     rf"^{LINE_NUMBER}[ \t]*+password[ \t]++(?P<secret>[^\s=:]\S*+)\r?$",
     r"(?:-pass(?:in|out)? pass:|password is generated for \S{1,100}+ )(?P<secret>\S+)",
     r'(?:\bsecret|\bPSK|ConvertTo-SecureString) "(?P<secret>[^"\n]++)"(?:;| -As|\r?$)',

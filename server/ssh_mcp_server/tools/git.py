@@ -5,13 +5,11 @@ import stat
 from ..errors import BadInput
 from ..files import access, rules
 from ..files.lookup import Target
+from ..guard.read_only.environment import GIT_SETTINGS
 from ..runner import Runner
 from . import composed
 from .base import Definition, Tool
 from .composed import TEXT, Draft
-
-# A hook may run a file of the checkout, which another tool may have changed.
-NO_PROGRAMS = ("core.hooksPath=/dev/null", "core.fsmonitor=", "safe.bareRepository=explicit")
 
 
 def tools(runner: Runner) -> list[Tool]:
@@ -39,6 +37,7 @@ async def _pull(draft: Draft) -> str:
     draft.folder = folder
     words = ["pull", "--ff-only", "--no-rebase"]
     if rules.no_free_shell(settings) and {"files", "docker"} & set(settings.tools):
-        options = [word for setting in NO_PROGRAMS for word in ("-c", setting)]
+        # A hook may run a file of the checkout, which another tool may have changed.
+        options = [word for setting in GIT_SETTINGS for word in ("-c", setting)]
         words = [*options, *words, "--no-recurse-submodules"]
     return await draft.line(["git", *words])
