@@ -69,6 +69,19 @@ def test_a_file_that_ansible_cannot_parse_is_an_error(hosts, source):
     assert "hunter2" not in str(caught.value)
 
 
+def test_a_folder_may_hold_a_plugin_that_cannot_run(planned, source, home, monkeypatch):
+    monkeypatch.setenv("LC_ALL", "C")
+    (home / "site").mkdir()
+    source("[web]\nw1\n", "site/hosts")
+    source("plugin: not.installed.cloud\n", "site/cloud.yml")
+    plan = planned("site")
+    assert [bundle.name for bundle in plan.bundles] == ["w1"]
+    assert "the hosts of cloud.yml are left out" in str(plan.notes)
+    source("[db]\ndb1\n[db:vars]\nhunter2\nansible_port=2222\n", "site/more")
+    with pytest.raises(BadInput, match=r"failed to parse .*site/more"):
+        planned("site")
+
+
 @pytest.mark.quick
 @pytest.mark.parametrize(
     "text", [INI, "---\nall:\n", "web1\n192.0.2.1  # db\n", '{"all": {"hosts": {"a": null}}}']

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,10 @@ from .inventory import TABLE, Inventory, parse_json, shaped
 
 BOM_BEFORE_INI = re.compile(rb"(?ms)\xef\xbb\xbf(?:.*?^)?\[[\w:]+\]\s*?$")
 TIMEOUT = 120  # seconds; a plugin may have to ask a cloud
-# Left alone, Ansible only warns of a file that it cannot parse, and lists no hosts.
+UNPARSED = re.compile(r"Unable to parse (.*?) as an inventory source")
 ENVIRONMENT = {
-    "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "1",
-    "ANSIBLE_INVENTORY_UNPARSED_FAILED": "1",
+    "LC_ALL": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",  # it runs in no other kind
+    "ANSIBLE_INVENTORY_UNPARSED_FAILED": "1",  # or it would only warn, and list no hosts
     "ANSIBLE_INVENTORY_EXPORT": "0",
     "ANSIBLE_VERBOSITY": "0",
     "ANSIBLE_NOCOLOR": "1",
@@ -50,10 +51,20 @@ def read(path: str) -> Inventory:
         cause = "it starts with a byte order mark, which Ansible misreads in an INI file."
         raise BadInput(cause, "Save it as UTF-8 without one.")
     folder = _project_folder(Path(path))
-    listed = _run(folder, "ansible-inventory", "--list", "--inventory", path)
+    listed, warnings = _run(folder, "ansible-inventory", "--list", "--inventory", path)
+    notes = [_note_on_unparsed(Path(file)) for file in UNPARSED.findall(" ".join(warnings.split()))]
     inventory = ansible.read(shaped(TABLE, listed, "Ansible's output"), _configured(folder))
     inventory.folder = str(folder)
+    inventory.notes += notes
     return inventory
+
+
+def _note_on_unparsed(file: Path) -> str:
+    """A plugin that cannot run only costs its own hosts. Half of any other file could give the
+    rest a wrong user or port."""
+    if file.is_file() and re.search(rb"(?m)^plugin *:", file.read_bytes()):
+        return f"the hosts of {file.name} are left out, because Ansible cannot run its plugin."
+    raise BadInput(f"ansible-inventory failed to parse {file}.", "Run it yourself to see why.")
 
 
 def _project_folder(path: Path) -> Path:
@@ -70,12 +81,13 @@ def _has_own_config(folder: Path) -> bool:
 
 def _configured(folder: Path) -> dict[str, Any]:
     arguments = ("dump", "--only-changed", "--format", "json", "--type", "connection", "ssh")
-    dump = shaped(CONFIG_DUMP, _run(folder, "ansible-config", *arguments), "Ansible's config")
+    dump = shaped(CONFIG_DUMP, _run(folder, "ansible-config", *arguments)[0], "Ansible's config")
     options = [option for plugin in dump for option in plugin.get("ssh", [])]
     return {CONFIGURED[o.name]: o.value for o in options if o.name in CONFIGURED}
 
 
-def _run(folder: Path, name: str, *arguments: str) -> Any:
+def _run(folder: Path, name: str, *arguments: str) -> tuple[Any, str]:
+    """Its output, parsed, and its warnings."""
     fallback = "give --from the saved output of `ansible-inventory -i FILE --list`"
     if not (program := shutil.which(name)):
         raise BadInput(
@@ -94,12 +106,13 @@ def _run(folder: Path, name: str, *arguments: str) -> Any:
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise BadInput(f"{name} did not finish ({error}).", f"Instead, {fallback}.") from None
+    errors = done.stderr.decode(errors="replace")
     if done.returncode:
         # The rest of its message can quote the file, passwords included.
-        said = re.findall(r"(?m)^\[?ERROR[]!:]+ *(.*)", done.stderr.decode(errors="replace"))
+        said = re.findall(r"(?m)^\[?ERROR[]!:]+ *(.*)", errors)
         raise BadInput(
             f"{name} failed: {said[-1].rstrip('.')[:300] if said else 'it gave no reason'}.",
             "Run it yourself to see more; the fault may be in group_vars or host_vars."
             " For a vault, set ANSIBLE_VAULT_PASSWORD_FILE.",
         )
-    return parse_json(done.stdout)
+    return parse_json(done.stdout), errors
