@@ -12,6 +12,8 @@ from mcp import Client, StdioServerParameters
 
 from ssh_mcp_build import targets
 from ssh_mcp_build.manifest import manifest
+from ssh_mcp_server.errors import BadInput
+from ssh_mcp_server.settings import checkboxes
 from support.bundles import login_flags
 from support.hosts import NODE, NPM_BIN, PARTS, sh
 
@@ -57,9 +59,11 @@ def test_the_form_has_the_common_settings_filled_in(build):
         "host": "192.0.2.7",
         "user": "kali",
         "key": "~/id",
-        "timeout": "90",
+        "look_only": False,
+        "ask_first": False,
     }
-    assert form.keys() >= {"port", "wrapper", "tool_name"} and form["key"]["type"] == "file"
+    assert [*form][:4] == ["host", "user", "password", "key"] and form["key"]["type"] == "file"
+    assert [*form][-2:] == ["tool_name", "wrapper"] and "$$" in form["password"]["description"]
     assert {key for key in form if form[key]["sensitive"]} == {
         "passphrase",
         "password",
@@ -91,6 +95,28 @@ def test_an_untouched_form_changes_nothing(build, flags):
     for name, value in itertools.pairwise(flags):
         if name in ("--wrapper", "--key", "--description"):
             assert settings[name[2:]] == value
+
+
+def test_the_checkboxes_only_tighten(build):
+    extension = Extension(build("--host", "alias", "--ask", "^cat"))
+    ticked = extension.settings(look_only=True, ask_first=True)
+    assert (ticked["tools"], ticked["ask"]) == ('["read"]', '["^cat", "changes"]')
+    fleet = Extension(build("web1", "--fleet", "box"))
+    line = fleet.launch_line(look_only=True, ask_first=True)
+    shown = sh(line["command"], *line["args"], "config", env=line["env"])
+    assert '["read"]' in shown and '["changes"]' in shown
+    with pytest.raises(BadInput, match="Look only"):
+        checkboxes.as_settings("box", {"MCP_BOX_LOOK_ONLY": "true", "MCP_BOX_TOOLS": "files"})
+
+
+@pytest.mark.quick
+def test_no_field_of_the_second_release_that_holds_a_limit_has_gone():
+    shown = form_of("box")
+    assert shown["user_config"].keys() >= {
+        *("tools", "root", "wrapper", "allow_write", "allow_domain", "audit_log"),
+        *("host", "port", "user", "jump"),
+    }
+    assert shown["server"]["mcp_config"]["env"]["MCP_BOX_TIMEOUT"] == "${user_config.timeout}"
 
 
 def test_the_form_sets_up_a_host_but_loosens_no_limit(build):
@@ -132,8 +158,8 @@ def form_of(*names, fleet=None, **flags):
         ({"wrapper": "srt"}, "sudo_password wrapper"),
         ({"wrapper": "srt", "allow_write": "/srv"}, "allow_domain sudo_password wrapper"),
         ({"shell": "powershell"}, "allow_domain allow_write sudo_password wrapper"),
-        ({"shell": "raw"}, "allow_domain allow_write cwd install_key sudo_password wrapper"),
-        ({"tools": "files"}, "sudo_password tools"),
+        ({"shell": "raw"}, "allow_domain allow_write install_key look_only sudo_password wrapper"),
+        ({"tools": "files"}, "look_only sudo_password tools"),
         ({"audit_log": "/a", "proxy_command": "nc %h %p"}, "audit_log jump"),
     ],
 )
@@ -144,7 +170,7 @@ def test_the_form_leaves_out_what_cannot_work(flags, left_out):
 
 @pytest.mark.quick
 def test_the_manifest_says_what_is_built_in():
-    flags = {"tools": "read", "ask": "^cat", "redact": "secrets", "audit_log": "/a", "timeout": 9}
+    flags = {"tools": "read", "ask": "^cat", "redact": "secrets", "audit_log": "/a"}
     shown = form_of("a", "b", fleet="lab", **flags)
     assert shown["description"] == (
         "Runs read-only commands over SSH on 2 hosts. "
@@ -153,7 +179,6 @@ def test_the_manifest_says_what_is_built_in():
     assert "\n    Hosts:   a, b\n    Tools:   read" in shown["long_description"]
     form = shown["user_config"]
     assert not form.keys() & {"tools", "audit_log"}
-    assert "Built in: 9" in form["timeout"]["description"]
     assert "the read tool" in form["mcp_a_sudo_password"]["description"]
     assert "mcp_a_sudo_password" not in form_of("a", fleet="lab", wrapper="srt")["user_config"]
 
@@ -176,11 +201,12 @@ def test_a_fleets_form_asks_for_secrets_host_by_host(build, tmp_path, hosts, sec
     extension = Extension(build("--from", config, "--fleet", "box", "--timeout", "9"))
     variables = set(extension.launch_line()["env"]) - set(extension.env)
     assert {v for v in variables if "_WEB_" not in v and v.startswith("MCP_")} == {
-        f"MCP_BOX_{key}" for key in ("DESCRIPTION", "TOOL_NAME", "TOOLS", "TIMEOUT", "AUDIT_LOG")
+        *(f"MCP_BOX_{key}" for key in ("DESCRIPTION", "TOOL_NAME", "TOOLS", "AUDIT_LOG")),
+        *(f"MCP_BOX_{key}" for key in ("LOOK_ONLY", "ASK_FIRST", "TIMEOUT", "CWD")),
     }
     assert sum(field["sensitive"] for field in extension.form.values()) == secrets
     assert ("MCP_WEB_1_PASSWORD" in variables) == bool(secrets)
-    assert not any("default" in field for field in extension.form.values())
+    assert not any(field.get("default") for field in extension.form.values())
 
 
 @pytest.mark.anyio
