@@ -6,7 +6,7 @@ import json
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import ssh_mcp_server
@@ -81,21 +81,29 @@ def build(
             (stage / name).replace(out / name)
 
 
-def refuse_looser(targets: Sequence[Target], out: Path) -> None:
+def refuse_losses(targets: Sequence[Target], out: Path) -> None:
     for target in targets:
-        for file, old in _earlier_builds(out, target.name):
+        for file in outputs(out, target.name):
+            if not (old := read(file)):
+                raise BadInput(
+                    f"{file} is not a bundle, or is damaged, so it is left as it is.",
+                    "Move it, choose another --out, or add --replace.",
+                )
             if lost := loosening.losses(Setup(old), Setup(target)):
-                raise loosening.refusal(str(file), lost)
+                raise loosening.refusal(str(file), target.name, lost)
 
 
-def _earlier_builds(out: Path, name: str) -> Iterator[tuple[Path, Contents]]:
-    pyz, mcpb = (out / f"{name}{suffix}" for suffix in SUFFIXES)
-    if old := contents.read(pyz):
-        yield pyz, old
-        return
-    with contextlib.suppress(OSError, KeyError, zipfile.BadZipFile), zipfile.ZipFile(mcpb) as outer:
-        if old := contents.read(io.BytesIO(outer.read(pyz.name))):
-            yield mcpb, old
+def outputs(out: Path, name: str) -> list[Path]:
+    """The files that a build of `name` would replace."""
+    return [file for suffix in SUFFIXES if (file := out / f"{name}{suffix}").is_file()]
+
+
+def read(file: Path) -> Contents | None:
+    if file.suffix == ".pyz":
+        return contents.read(file)
+    with contextlib.suppress(OSError, KeyError, zipfile.BadZipFile), zipfile.ZipFile(file) as outer:
+        return contents.read(io.BytesIO(outer.read(f"{file.stem}.pyz")))
+    return None
 
 
 def _write_mcpb(pyz: Path, target: Target, platforms: list[str]) -> None:

@@ -14,16 +14,29 @@ import typer
 from typer import Argument, Option
 
 from ssh_mcp_server import __version__
+from ssh_mcp_server.cli import VERBS
 from ssh_mcp_server.clients import CLIENTS
 from ssh_mcp_server.clients.installing import notes_on_other_copies
 from ssh_mcp_server.errors import BadInput, Problem
 from ssh_mcp_server.settings import SPECS, flag, help_text, values
 
-from . import build, manage, platforms, summary, targets
+from . import build, listing, manage, platforms, summary, targets, verbs
 from .targets import Target
 
 Words = list[str] | None
-BUILDING, MANY, MANAGING = "Building", "Many hosts", "Installed bundles"
+COMMON, BUILDING, MANY = "Most used", "Building", "Many hosts"
+COMMON_SETTINGS = ("host", "key", "tools", "ask", "wrapper")
+HELP = f"""Give an AI client one tool, called NAME, for one SSH host.
+
+\b
+ssh-mcp-build web --host me@192.0.2.7 --install claude-code
+ssh-mcp-build web --host me@192.0.2.7      dist/web.mcpb for Claude Desktop
+ssh-mcp-build web check                    run a verb of an installed bundle
+ssh-mcp-build check                        check them all
+ssh-mcp-build --upgrade web --ask changes  change one setting
+
+The verbs are {", ".join(VERBS)}. Each has its own --help.
+"""
 
 
 def _option(group: str, names: str, value_name: str, help: str, hidden: bool = False) -> Any:
@@ -39,7 +52,8 @@ def _option(group: str, names: str, value_name: str, help: str, hidden: bool = F
 
 def _with_settings(command: Callable[..., None]) -> Callable[..., None]:
     """Shows Typer an option for each setting in place of `**flags`."""
-    *parameters, _ = inspect.signature(command).parameters.values()
+    *own, _ = inspect.signature(command).parameters.values()
+    parameters = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in own]
 
     def add(key: str, kind: Any, option: Any) -> None:
         only, annotation = inspect.Parameter.KEYWORD_ONLY, Annotated[kind, option]
@@ -47,12 +61,15 @@ def _with_settings(command: Callable[..., None]) -> Callable[..., None]:
 
     for key, spec in SPECS.items():
         kind: Any = Words if spec.repeatable else str | None
+        group = COMMON if key in COMMON_SETTINGS else spec.group
         if spec.read is values.switch:
             kind = bool | None
             # Listed beside its twin, it would squeeze every explanation into a narrow column.
-            add(f"no_{key}", kind, _option(spec.group, flag(f"no_{key}"), "", "", hidden=True))
+            add(f"no_{key}", kind, _option(group, flag(f"no_{key}"), "", "", hidden=True))
         # A secret's option exists only to be refused without printing its value.
-        add(key, kind, _option(spec.group, flag(key), spec.value_name, help_text(key), spec.secret))
+        add(key, kind, _option(group, flag(key), spec.value_name, help_text(key), spec.secret))
+    # Typer lists the groups, and the options in each, in this order.
+    parameters.sort(key=lambda parameter: parameter.name not in COMMON_SETTINGS)
     command.__dict__["__signature__"] = inspect.Signature(parameters)
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return command
@@ -62,6 +79,7 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
 
 @app.command(
+    help=HELP,
     epilog="Each on/off setting also has a --no- form, such as --no-terminal.",
     no_args_is_help=True,
     add_help_option=False,  # Typer's own is listed with a type, <bool>
@@ -70,6 +88,36 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 def command(
     context: typer.Context,
     names: Annotated[Words, Argument(metavar="NAME", hidden=True)] = None,
+    install: Annotated[
+        Words,
+        _option(
+            COMMON, "--install", "CLIENT", f"Also install it in {', '.join(CLIENTS)}. Repeatable."
+        ),
+    ] = None,
+    sources: Annotated[
+        Words,
+        _option(
+            COMMON,
+            "--from",
+            "SOURCE",
+            "Build a bundle for each host in an inventory file, or in ssh-config. Repeatable.",
+        ),
+    ] = None,
+    list_installed: Annotated[
+        bool, _option(COMMON, "--list", "", "Show the installed bundles and their settings.")
+    ] = False,
+    upgrade: Annotated[
+        bool,
+        _option(
+            COMMON,
+            "--upgrade",
+            "",
+            "Rebuild those named, or all, in every client. Only settings that you give change.",
+        ),
+    ] = False,
+    uninstall: Annotated[
+        bool, _option(COMMON, "--uninstall", "", "Remove those named from every client.")
+    ] = False,
     out: Annotated[
         Path, _option(BUILDING, "--out", "DIR", "Where to write the bundles. Default: dist.")
     ] = Path("dist"),
@@ -83,35 +131,10 @@ def command(
             "Default: here, windows-x64 and macos-arm64.",
         ),
     ] = None,
-    install: Annotated[
-        Words,
-        _option(
-            BUILDING, "--install", "CLIENT", f"Also install it in {', '.join(CLIENTS)}. Repeatable."
-        ),
-    ] = None,
     replace: Annotated[
         bool,
-        _option(BUILDING, "--replace", "", "Replace a bundle or entry even if limits are lost."),
+        _option(BUILDING, "--replace", "", "Go on even if a limit, host or version is lost."),
     ] = False,
-    list_installed: Annotated[
-        bool, _option(MANAGING, "--list", "", "Show each one's host, limits, version and clients.")
-    ] = False,
-    upgrade: Annotated[
-        bool,
-        _option(MANAGING, "--upgrade", "", "Rebuild those named, or all, with the same settings."),
-    ] = False,
-    uninstall: Annotated[
-        bool, _option(MANAGING, "--uninstall", "", "Remove those named from every client.")
-    ] = False,
-    sources: Annotated[
-        Words,
-        _option(
-            MANY,
-            "--from",
-            "SOURCE",
-            "Build a bundle for each host in an inventory file, or in ssh-config. Repeatable.",
-        ),
-    ] = None,
     fleet: Annotated[
         str | None, _option(MANY, "--fleet", "NAME", "Build one bundle for all the hosts.")
     ] = None,
@@ -122,16 +145,10 @@ def command(
     example_config: Annotated[
         bool, _option(MANY, "--example-config", "", "Print an example inventory.")
     ] = False,
-    version: Annotated[bool, _option("Options", "--version", "", "Print the version.")] = False,
-    help: Annotated[bool, Option("--help", "-h", metavar="", help="Show this help.")] = False,
+    version: Annotated[bool, _option(BUILDING, "--version", "", "Print the version.")] = False,
+    help: Annotated[bool, Option("--help", "-h", hidden=True)] = False,
     **flags: object,
 ) -> None:
-    """Build NAME.pyz and NAME.mcpb: an MCP server with one tool for one SSH host.
-
-    NAME is also the tool's name. Give several to build several bundles.
-
-    ssh-mcp-build ssh-kali --host kali@192.168.1.70 --install claude-code
-    """
     if help:
         print(context.get_help())
         return
@@ -143,34 +160,35 @@ def command(
 
         print(EXAMPLE, end="")
         return
-    asked = {manage.show: list_installed, manage.upgrade: upgrade, manage.uninstall: uninstall}
-    if actions := [action for action, is_asked in asked.items() if is_asked]:
-        has_settings = any(value is not None for value in flags.values())
-        if len(actions) > 1 or has_settings or platform or install or sources or fleet:
-            raise BadInput(
-                "--list, --upgrade and --uninstall each take only names.",
-                "To change a bundle's settings, build it again with --install.",
-            )
-        raise typer.Exit(actions[0](names or [], _tell))
-
     for key in SPECS:
         if flags.pop(f"no_{key}", None):
             flags[key] = False
-    chosen, notes = targets.choose(names or [], flags, sources or [], fleet, add_pattern or [])
+    names, out = names or [], Path(os.path.expanduser(out))
+    if list_installed or upgrade or uninstall:
+        has_settings = any(value is not None for value in flags.values())
+        if list_installed + upgrade + uninstall > 1 or platform or install or sources or fleet:
+            raise BadInput("--list, --upgrade and --uninstall do not go with those options.")
+        if upgrade:
+            raise typer.Exit(manage.upgrade(names, flags, replace, out, _tell))
+        if has_settings:
+            raise BadInput("--list and --uninstall take only names.")
+        raise typer.Exit((listing.show if list_installed else manage.uninstall)(names, _tell))
+
+    chosen, notes = targets.choose(names, flags, sources or [], fleet, add_pattern or [])
     built_for = platforms.choose(platform or [])
     clients = [client.lower() for client in install or []]
     _check_install(clients, built_for)
-    out = Path(os.path.expanduser(out))
     if not replace:
-        build.refuse_looser(chosen, out)
+        build.refuse_losses(chosen, out)
     build.build(chosen, built_for, out, _tell)
     for note in notes:
         _tell(f"Note: {note}")
     _summary(chosen, out, built_for)
-    _next_steps(chosen[0], out, clients)
     for client in clients:
         for target in chosen:
             _install(out / f"{target.name}.pyz", client, replace)
+    manage.say_restart(set(clients))
+    _next_steps(chosen[0], out, clients)
     for note in notes_on_other_copies(chosen):
         _tell(note)
 
@@ -206,26 +224,41 @@ def _summary(built: list[Target], out: Path, built_for: list[str]) -> None:
 
 
 def _next_steps(target: Target, out: Path, installing: list[str]) -> None:
+    host = "" if target.reaches else " --host USER@ADDRESS"
+    if installing:
+        print(f"Test it:  ssh-mcp-build {target.name} check{host}")
+        return
     pyz = f"{out / target.name}.pyz"
     start = f'python "{pyz}"' if os.name == "nt" else shlex.join(["python3", pyz])
-    host = "" if target.reaches else " --host USER@ADDRESS"
     print(f"Test it:         {start} check{host}")
-    if not installing:
-        print(f"Claude Desktop:  open {out / target.name}.mcpb where Claude Desktop runs")
-        print(f"Other clients:   {start} install CLIENT{host}   ({', '.join(list(CLIENTS)[1:])})")
+    print(f"Claude Desktop:  open {out / target.name}.mcpb where Claude Desktop runs")
+    print(f"Other clients:   {start} install CLIENT{host}   ({', '.join(list(CLIENTS)[1:])})")
 
 
 def _tell(message: str) -> None:
     sys.stderr.write(f"{message}\n")
 
 
+def _run_verb(words: list[str]) -> None:
+    """Exits if the words are `check [NAME...]` or `NAME VERB ...`, which Typer must not read."""
+    has_options = any(word.startswith("-") for word in words)
+    if words[:1] == ["check"] and not has_options:
+        sys.exit(verbs.check_all(words[1:], _tell))
+    names_hosts = any(word.partition("=")[0] in ("--fleet", "--from") for word in words)
+    if words[1:] and words[1] in VERBS and not (words[0].startswith("-") or names_hosts):
+        sys.exit(verbs.run(words[0], words[1:], _tell))
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
+        _run_verb(sys.argv[1:])
         # On Windows, Typer would expand `*`, `~` and `%X%` in patterns and the host's paths.
         app(prog_name="ssh-mcp-build", windows_expand_args=False)
     except Problem as problem:
         sys.exit(f"ssh-mcp-build: {problem}")
+    except KeyboardInterrupt:
+        sys.exit(130)
     except OSError as error:
         sys.exit(f"ssh-mcp-build: {error}. Check that the place is writable and has space.")

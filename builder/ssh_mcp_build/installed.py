@@ -1,20 +1,25 @@
 """Finds the bundles that `install` has put into clients, whatever their version."""
 
+import json
 import shutil
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from ssh_mcp_server import __version__
 from ssh_mcp_server.clients import CLIENTS, contents, copies, entries
 from ssh_mcp_server.clients.config_file import ConfigFile
 from ssh_mcp_server.clients.contents import Contents
 from ssh_mcp_server.clients.loosening import Setup
-from ssh_mcp_server.errors import Problem
-from ssh_mcp_server.records import state
+from ssh_mcp_server.errors import BadInput, Problem
+from ssh_mcp_server.fleet.names import some
 from ssh_mcp_server.settings import Settings, validate
 from ssh_mcp_templates.start import this_platform
+
+from .summary import MAX_NAMES
+
+NONE = "No bundle is installed. Claude Desktop lists its own under Settings > Extensions."
 
 
 @dataclass(frozen=True)
@@ -39,11 +44,25 @@ class Installed:
 
     @property
     def is_old(self) -> bool:
-        return bool(self.built and _numbers(self.built.version) < _numbers(__version__))
+        return bool(self.built and self.built.release < Contents(self.name, {}).release)
 
     @property
-    def is_newer(self) -> bool:
-        return bool(self.built and _numbers(self.built.version) > _numbers(__version__))
+    def flags(self) -> dict[str, Any]:
+        return entries.flags_of(self.entry or {})
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return entries.variables_of(self.entry or {})
+
+    @property
+    def own_flags(self) -> dict[str, Any]:
+        """Less longest_wait, which `install` sets to suit this one client."""
+        return {key: value for key, value in self.flags.items() if key != "longest_wait"}
+
+    @property
+    def own_variables(self) -> dict[str, str]:
+        """Less those that only pass on a variable of the client's."""
+        return {name: value for name, value in self.variables.items() if value[:2] != "${"}
 
     @property
     def has_lost_its_python(self) -> bool:
@@ -58,15 +77,15 @@ class Installed:
         )  # 0.1.0's copies carry several
         return carried[0] if is_known else this_platform()
 
-    def settings(self) -> Settings:
-        """Those in force when the client starts it. Raises if this version would not start."""
+    def contents(self) -> Contents:
         if not self.built:
             fix = "Build it again with the limits that it had, and install it with --replace."
             raise Problem(f"{self.copy} is missing or damaged.", fix)
-        entry = self.entry or {}
-        saved = state.read_json(state.answers_file(self.name)).get("settings")
-        setup = Setup(self.built, entries.flags_of(entry), entries.variables_of(entry))
-        settings = setup.resolve(saved)
+        return self.built
+
+    def settings(self) -> Settings:
+        """Those in force when the client starts it. Raises if this version would not start."""
+        settings = Setup(self.contents(), self.flags, self.variables).in_force_here()
         validate.check(settings)
         return settings
 
@@ -111,6 +130,27 @@ def find(warn: Callable[[str], None]) -> list[Installed]:
     return sorted(found, key=lambda item: (item.name, item.place))
 
 
+def named(names: list[str], found: list[Installed]) -> list[Installed]:
+    """All of them if there are no names."""
+    known = list(dict.fromkeys(item.name for item in found))
+    if unknown := [name for name in names if name not in known]:
+        raise BadInput(
+            f"No bundle named {unknown[0]} is installed.",
+            f"These are: {some(known, MAX_NAMES)}." if known else "Nor is any other.",
+        )
+    return [item for item in found if item.name in names or not names]
+
+
+def distinct(found: list[Installed]) -> list[Installed]:
+    """One of each set of copies that have the same settings and are equally healthy."""
+    kinds: dict[str, Installed] = {}
+    for item in found:
+        built = item.built and (item.built.version, item.built.settings, item.built.fleet)
+        traits = [item.name, built, item.own_flags, item.own_variables, item.fault()]
+        kinds.setdefault(json.dumps(traits, sort_keys=True), item)
+    return list(kinds.values())
+
+
 def _configs(all_copies: list[Path]) -> dict[str, tuple[str, Path]]:
     """The files to look in, by the name of their folder of copies."""
     files = [(name, client.file().absolute()) for name, client in CLIENTS.items()]
@@ -125,7 +165,3 @@ def _configs(all_copies: list[Path]) -> dict[str, tuple[str, Path]]:
             fitting = (f for f in guesses if copies.folder_name(client, f) == pyz.parent.name)
             files += [(client, file) for file in fitting]
     return {copies.folder_name(client, file): (client, file) for client, file in reversed(files)}
-
-
-def _numbers(version: str) -> list[int]:
-    return [int(part) for part in version.split(".") if part.isdigit()]

@@ -24,6 +24,7 @@ from uv import find_uv_bin
 
 from ssh_mcp_server.errors import Problem
 from ssh_mcp_server.records.state import write_atomically
+from ssh_mcp_templates.start import private_folder
 
 from . import archives
 from .platforms import PYTHONS, TRIPLES
@@ -66,8 +67,7 @@ LOCK_FOLDER = _PACKAGE / "lock" if (_PACKAGE / "lock").is_dir() else _PACKAGE.pa
 
 class Libraries:
     def __init__(self, platforms: Sequence[str], progress: Callable[[str], None]) -> None:
-        self._cache = platformdirs.user_cache_path("ssh-mcp-build", appauthor=False)
-        self._cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._cache = private_folder(platformdirs.user_cache_path("ssh-mcp-build", appauthor=False))
         self._progress = progress
         recipe = [LOCK_FOLDER / "uv.lock", Path(__file__), Path(archives.__file__)]
         content = b"".join(path.read_bytes() for path in recipe) + repr((PYTHONS, TRIPLES)).encode()

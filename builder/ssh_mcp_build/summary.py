@@ -6,10 +6,12 @@ from collections.abc import Iterable, Iterator
 from ssh_mcp_server import __version__
 from ssh_mcp_server.clients.contents import Contents
 from ssh_mcp_server.fleet import names
-from ssh_mcp_server.settings import Settings, flag, layers
+from ssh_mcp_server.fleet.limits import LIMITS
+from ssh_mcp_server.settings import SPECS, Settings, flag, layers
 
 MAX_NAMES = 5
 MAX_HOSTS = 100
+SHOWN_ELSEWHERE = ("host", "port", "user", "tool_name", *LIMITS)
 
 
 def reaches(built: Contents, settings: Settings) -> str:
@@ -41,6 +43,21 @@ def tools_and_limits(built: Contents, settings: Settings) -> Iterator[str]:
             hosts_by_limits.setdefault(" ".join(own) or "none", []).append(name)
     for limits, hosts in hosts_by_limits.items():
         yield f"         on {names.some(hosts, MAX_NAMES)}: {limits}"
+
+
+def other_settings(settings: Settings) -> list[str]:
+    """Those that differ from the defaults and that no other line shows, as flags."""
+    words = []
+    for key in (key for key in SPECS if key in settings.origins and key not in SHOWN_ELSEWHERE):
+        value = getattr(settings, key)
+        is_set_by_install = key == "longest_wait" and settings.origins[key] == "flag"
+        if value == getattr(Settings, key) or is_set_by_install:
+            continue
+        if key == "jump":
+            value = ",".join(hop.host for hop in value)
+        for item in value if isinstance(value, tuple) else [value]:
+            words.append(flag(key) if item is True else f"{flag(key)} {shlex.quote(str(item))}")
+    return words
 
 
 def as_flags(settings: Settings) -> list[str]:

@@ -59,9 +59,7 @@ def choose(
     add_patterns: list[str],
 ) -> tuple[list[Target], list[str]]:
     """The bundles to build, and notes for the user."""
-    _refuse_secrets(flags, names)
-    layer = layers.read(flags)
-    notes = _make_paths_portable(layer)
+    layer, notes = read_flags(flags, names)
     if sources or fleet is not None:
         from . import inventory
 
@@ -77,8 +75,17 @@ def choose(
     if not targets:
         raise BadInput("No bundle is named.", "Try: ssh-mcp-build ssh-kali --host user@address")
     check(targets)
-    notes += dict.fromkeys(note for target in targets for note in _idle_limits(target.in_force))
+    notes += dict.fromkeys(note for target in targets for note in idle_limits(target.in_force))
     return targets, notes
+
+
+def read_flags(
+    flags: Mapping[str, object], names: Sequence[str]
+) -> tuple[dict[str, Any], list[str]]:
+    """The settings to build in, and notes for the user."""
+    _refuse_secrets(flags, names)
+    layer = layers.read(flags)
+    return layer, _make_paths_portable(layer)
 
 
 def check(targets: Sequence[Target]) -> None:
@@ -90,7 +97,7 @@ def check(targets: Sequence[Target]) -> None:
             _check_settings(name, host["settings"])
 
 
-def _idle_limits(settings: Settings) -> Iterator[str]:
+def idle_limits(settings: Settings) -> Iterator[str]:
     """Notes on limits that look as if they protect something, but do not."""
     if settings.root and not {"files", "git"} & set(settings.tools):
         yield "--root confines only the files and git tools, which are off. Commands ignore it."
@@ -108,7 +115,7 @@ def _idle_limits(settings: Settings) -> Iterator[str]:
 
 
 def _refuse_verbs(names: Sequence[str]) -> None:
-    commands = {verb: f"python3 dist/NAME.pyz {verb}" for verb in VERBS}
+    commands = {verb: f"ssh-mcp-build NAME {verb}" for verb in VERBS}
     for option, verbs in BUILDER_VERBS.items():
         commands |= dict.fromkeys(verbs, f"ssh-mcp-build {option}")
     for name in names:

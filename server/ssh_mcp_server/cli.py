@@ -30,9 +30,13 @@ VERBS = {
 
 class _Parser(argparse.ArgumentParser):
     advice = ""
+    own_help = ""
+
+    def format_help(self) -> str:
+        return self.own_help or super().format_help()
 
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: {message}. {self.advice}--help lists the settings.\n")
+        self.exit(2, f"{self.prog}: {message}. {self.advice}--help lists the options.\n")
 
 
 def main(bundle: Bundle, argv: Sequence[str]) -> int:
@@ -80,22 +84,26 @@ def _parser(
     secrets = ", ".join(key for key, spec in SPECS.items() if spec.secret)
     parser = _Parser(
         bundle.archive.name,
-        description=VERBS[verb] if verb else f"An MCP server for SSH.\n\nVerbs:\n{listing}",
-        epilog=f"Each setting is also a variable, such as {variable(bundle.name, 'host')}. "
-        f"Secrets have a variable\nbut no flag: {secrets}.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     if verb:
+        parser.description = VERBS[verb]
+        parser.epilog = "It takes settings too, such as --host. --help without a verb lists them."
         parser.add_argument("verb", choices=[verb], metavar=verb, help=argparse.SUPPRESS)
         if add_own:
             add_own(parser)
-        # Worded before the settings are added, which would fill a screen.
         own = " ".join(parser.format_usage().partition("[-h]")[2].split())
         parser.usage = " ".join(filter(None, ["%(prog)s", verb, own, "[SETTINGS]"]))
+        parser.own_help = parser.format_help()  # before the settings, which fill two screens
         if verb == "run":
             parser.advice = "Put the whole command in quotes. "
     else:
+        parser.description = f"An MCP server for SSH.\n\nVerbs:\n{listing}"
+        parser.epilog = (
+            f"Each setting is also a variable, such as {variable(bundle.name, 'host')}. "
+            f"Secrets have a variable\nbut no flag: {secrets}."
+        )
         parser.add_argument("--version", action="version", version=f"{bundle.name} {__version__}")
         parser.usage = "%(prog)s [VERB] [SETTINGS]"
         parser.advice = f"The verbs are {', '.join(VERBS)}. "

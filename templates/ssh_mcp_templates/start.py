@@ -79,15 +79,22 @@ def runtime_folder() -> Path:
         cache = os.path.expanduser(default)
     if not os.path.isabs(cache):
         raise OSError("this account has no home folder")
-    root = Path(cache, "ssh-mcp-runtime")
-    root.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if sys.platform != "win32":
-        root = root.resolve()
-        status = root.stat()
-        if status.st_uid != os.geteuid() or status.st_mode & 0o022:
-            raise PermissionError(f"another user can write to {root}, so delete it")
     # Version 0.1.0 unpacks into the root and holds no locks, so nothing is shared with it.
-    return root / "layers"
+    return private_folder(Path(cache, "ssh-mcp-runtime")) / "layers"
+
+
+def private_folder(path: Path) -> Path:
+    """Makes it if need be. Raises if another user could have put it, or anything in it, there."""
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if sys.platform == "win32":
+        return path
+    # Another user's link could lead to a folder of ours that holds something else.
+    is_own_name = path.lstat().st_uid in (0, os.geteuid())
+    real = path.resolve()
+    status = real.stat()
+    if not is_own_name or status.st_uid != os.geteuid() or status.st_mode & 0o022:
+        raise PermissionError(f"another user can write to {path}, so delete it")
+    return real
 
 
 def _cache() -> tuple[str, str]:

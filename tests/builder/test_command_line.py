@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ssh_mcp_build import targets
+from ssh_mcp_server.cli import VERBS
 from ssh_mcp_server.settings import SPECS, flag
 from support.building import about, run_builder
 from support.bundles import BARE_PYTHON
@@ -58,7 +59,9 @@ def test_a_limit_that_limits_nothing_gets_a_note(idle, mended, note):
 
 def test_help_shows_no_types_and_cuts_nothing(builder):
     shown = builder("-h", env={"COLUMNS": 80}).stdout
-    assert "NAME is also" in shown and "<" not in shown and "…" not in shown
+    assert "<" not in shown and "…" not in shown
+    start = shown.partition("Building")[0]
+    assert "ssh-mcp-build web check" in start and start.count("│ --") == 10
 
 
 def test_help_lists_every_setting_but_the_secrets(builder):
@@ -78,8 +81,8 @@ def test_help_lists_every_setting_but_the_secrets(builder):
         (["box", "BOX"], "would share the variables MCP_BOX_*"),
         (["a-b", "a_b"], "would share the variables MCP_A_B_*"),
         (["uninstall", "guarded"], "Did you mean `ssh-mcp-build --uninstall NAME`?"),
-        (["box", "Check"], "Did you mean `python3 dist/NAME.pyz check`?"),
-        (["box", "--upgrade", "--deny", "rm"], "take only names"),
+        (["box", "Check"], "Did you mean `ssh-mcp-build NAME check`?"),
+        (["box", "--upgrade"], "do not go with"),
         (["box", "--tool-name", "x" * 56], "may have 55 characters"),
         (["box", "--host", "ssh me@box:22"], "a host or user@host:port, without `ssh`"),
         (["box", "--port", "0"], "--port must be a number"),
@@ -192,3 +195,17 @@ def test_a_looser_build_replaces_nothing_unless_it_is_asked_to(builder, tmp_path
         assert "--wrapper srt would be lost" in done.stderr and "--deny reboot" in done.stderr
     assert builder("box", "--replace").returncode == 0
     assert about(tmp_path / "dist/box.pyz")["settings"] == {}
+
+
+@pytest.mark.parametrize("name", ["box.pyz", "box.mcpb"])
+def test_a_file_that_is_no_bundle_is_not_replaced(builder, tmp_path, name):
+    (tmp_path / name).write_text("my own program")
+    assert "is not a bundle" in builder("box", "--out", ".").stderr
+    assert contents(tmp_path) == {name: b"my own program"}
+
+
+def test_each_verbs_help_fits_one_screen(build):
+    bundle = build()
+    for verb, summary in VERBS.items():
+        shown = bundle.verb(verb, "--help").stdout
+        assert summary in shown and len(shown.splitlines()) <= 24

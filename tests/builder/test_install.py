@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from ssh_mcp_server.clients import json_text
+from ssh_mcp_server.clients.entries import flags_of
 from support.hosts import PARTS, sh
 
 FILES = {
@@ -136,6 +137,35 @@ def test_a_file_that_is_not_understood_is_named_and_left(verb, tmp_path, client,
     assert path.read_bytes() == content and not list(tmp_path.rglob("*.pyz"))
 
 
+@pytest.mark.parametrize(
+    ("client", "own_limit", "flags", "longest_wait", "limit"),
+    [
+        ("gemini", None, [], "3600", 3_610_000),
+        ("gemini", 120_000, [], "110", 120_000),
+        ("gemini", 20_000, [], None, 20_000),
+        ("gemini", 120_000, ["--longest-wait", "7200"], "7200", 7_210_000),
+        ("claude-desktop", None, [], None, None),
+    ],
+)
+def test_the_longest_wait_fits_the_clients_limit(
+    verb, tmp_path, client, own_limit, flags, longest_wait, limit
+):
+    path, entry = tmp_path / "config", {"args": ["box.pyz"], "timeout": own_limit}
+    path.write_text(json.dumps({"mcpServers": {"box": entry}}))
+    for _ in range(2):
+        assert "No longer" not in verb("install", client, "--config", path, *flags).stdout
+        entry = servers(client, path)["box"]
+        assert (flags_of(entry).get("longest_wait"), entry["timeout"]) == (longest_wait, limit)
+
+
+def test_a_projects_link_does_not_redirect_the_backup(verb, tmp_path):
+    (tmp_path / "rc").write_text("mine")
+    (tmp_path / ".mcp.json").write_text("{}")
+    (tmp_path / ".mcp.json.ssh-mcp.bak").symlink_to("rc")
+    assert verb("install", "claude-code", "--config", tmp_path / ".mcp.json").returncode == 0
+    assert (tmp_path / "rc").read_text() == "mine"
+
+
 def test_text_that_a_client_would_expand_is_refused(verb):
     assert "take for a variable" in verb("install", "cursor", "--cwd", "${HOME}/x").stderr
     assert "take for a variable" in verb("install", "gemini", "--deny", "$HOME").stderr
@@ -199,6 +229,7 @@ def test_claude_code_is_changed_through_its_own_command(verb, build, tmp_path):
         assert verb("install", "claude-code", "--timeout", timeout, **env).returncode == 0
     assert "firstStartTime" in path.read_text()
     shown = sh("claude", "mcp", "get", "box", env=env, cwd=tmp_path)
+    assert servers("claude-code", path)["box"]["timeout"] == 3_610_000
     assert "--timeout=6" in shown and "Connected" in shown
     refused = build(name="workspace").verb("install", "claude-code", env=env)
     assert refused.returncode == 1 and "reserved" in refused.stderr
@@ -210,6 +241,7 @@ def test_codex_reads_the_entry_and_passes_the_agent_on(verb, tmp_path):
     verb("install", "codex")
     shown = sh("codex", "mcp", "get", "box", "--json", env=WITH_CLIENTS | {"HOME": tmp_path})
     assert {"SSH_AUTH_SOCK", "MCP_BOX_PASSWORD"} <= set(json.loads(shown)["transport"]["env_vars"])
+    assert json.loads(shown)["tool_timeout_sec"] == 3610
 
 
 def test_gemini_starts_the_bundle_with_the_variables_that_it_would_hide(verb, tmp_path):

@@ -15,7 +15,7 @@ import pytest
 
 from ssh_mcp_server import __version__
 from support.building import ROOT, about, run_builder
-from support.bundles import BARE_PYTHON
+from support.bundles import BARE_PYTHON, login_flags
 from support.hosts import sh
 
 # What the real 0.1.0 installed: each client's file, and the bundle.json of the copy that it names.
@@ -75,7 +75,6 @@ def released(machine):
         file.parent.mkdir(parents=True, exist_ok=True)
         text = item["text"].replace("FOLDER", str(folder))
         file.write_text(text.replace("/usr/bin/python3", BARE_PYTHON[0]))
-    (machine.runtime / "server-0123456789abcdef").mkdir()
     return machine
 
 
@@ -101,7 +100,6 @@ def test_an_upgrade_loses_no_setting(released):
     [shortened] = released.servers()
     assert len(shortened) < 30 and "timeout 90" in released.in_force(shortened)
     assert "OLD" not in released.builder("--list")
-    assert os.listdir(released.runtime) == ["layers"]
 
 
 def test_a_bundle_that_cannot_be_upgraded_is_left_and_the_rest_go_on(released):
@@ -199,15 +197,91 @@ def test_code_is_cleared_only_when_no_running_bundle_holds_it(machine):
 
 def test_a_new_versions_first_start_clears_code_unused_for_a_month(machine):
     machine.builder("box", "--platform", "here")
-    for name, used in (("server-old", (0, 0)), ("server-recent", None)):
+    old, recent, foreign = f"server-{'0' * 16}", f"server-{'1' * 16}", "photos"
+    for name, used in ((old, (0, 0)), (recent, None), (foreign, (0, 0))):
         marker = machine.runtime / "layers" / name / "in-use"
         marker.parent.mkdir(parents=True)
         marker.touch()
         os.utime(marker, used)
     sh(*BARE_PYTHON, machine.home / "dist/box.pyz", "--version", env=machine.env)
-    assert {"server-old", "server-recent"} & {p.name for p in machine.unpacked()} == {
-        "server-recent"
-    }
+    assert {old, recent, foreign} - {path.name for path in machine.unpacked()} == {old}
+
+
+def test_only_files_that_we_make_are_cleared(machine):
+    foreign = ["layers/photos.zip", "other/config.json", "cursor-mine/box.pyz"]
+    files = [machine.bundles / name for name in foreign]
+    files += [machine.runtime / name for name in ("layers/a.tmp/b", "layers/a.cleared/b", "a/b")]
+    for file in files:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.touch()
+        os.utime(file.parent, (0, 0))
+    machine.install("box")
+    machine.builder("--uninstall", "box")
+    assert all(file.exists() for file in files)
+
+
+@pytest.mark.parametrize("folder", [".local/share/ssh-mcp", ".cache/ssh-mcp-runtime"])
+def test_another_users_link_to_a_folder_of_ours_is_refused(machine, folder):
+    link, mine = machine.home / folder, machine.home / "mine"
+    shutil.rmtree(link, ignore_errors=True)
+    link.parent.mkdir(parents=True, exist_ok=True)
+    mine.mkdir(mode=0o700)
+    link.symlink_to(mine)
+    os.lchown(link, 12345, -1)
+    assert "nother user can write to" in machine.builder("--upgrade", status=1)
+    assert not os.listdir(mine)
+
+
+def test_an_upgrade_changes_one_setting_everywhere(machine):
+    machine.install("box", "--deny", "rm", "--cwd", "/srv")
+    machine.builder("box", "install", "codex", "--timeout", "5", "--host", "me@b:2", "--deny", "dd")
+    codex = ("box", ".codex/config.toml")
+    shown = machine.builder("--list")
+    assert "Other:   --cwd /srv --timeout 5\n  Differs: me@b:2 --deny dd --timeout 5\n" in shown
+    assert "box stands for several hosts" in machine.builder("box", "config", status=1)
+
+    shown = machine.builder("--upgrade", "box", "--timeout", "600", "--user", "you", "--cwd", "")
+    assert shown.count("Restart") == 1
+    for part in ("timeout 600", "user you", "cwd -", 'deny ["rm"'):
+        assert part in machine.in_force("box") and part in machine.in_force(*codex)
+    for part in ("host b ", "port 2 ", '"dd"]', "longest_wait 3600"):
+        assert part in machine.in_force(*codex)
+    assert about(machine.home / "dist/box.pyz")["settings"]["timeout"] == 600
+
+    refused = machine.builder("--upgrade", "box", "--deny", "halt", status=1)
+    assert refused.count("--deny rm would be lost") == 3 and "halt" not in machine.in_force("box")
+    machine.builder("--upgrade", "box", "--deny", "halt", "--replace")
+    assert 'deny ["halt"]' in machine.in_force(*codex)
+
+
+def test_an_entry_loses_neither_its_host_nor_its_version_unasked(machine):
+    machine.install("db")
+    hostless = ("db", "--timeout", "600", "--platform", "here", "--install", "cursor")
+    for out in ("dist", "elsewhere"):
+        assert "host alias would be lost" in machine.builder(*hostless, "--out", out, status=1)
+    copy = machine.argv("db")[-1]
+    later = about(copy) | {"version": "99.0.0"}
+    with zipfile.ZipFile(copy, "w") as archive:
+        archive.writestr("bundle.json", json.dumps(later))
+    assert "99.0.0 would go back" in machine.builder(*hostless, "--host", "alias", status=1)
+    assert "Upgrade the builder first" in machine.builder("--upgrade", status=1)
+
+
+def test_the_builder_runs_verbs_and_checks_every_bundle(machine, account, sshd):
+    flags = [*login_flags(account, sshd), "--platform", "here"]
+    shown = machine.builder("web", "db", *flags, "--install", "cursor", "--install", "gemini")
+    assert shown.count("Restart") == 1 and "ssh-mcp-build web check" in shown
+    shutil.rmtree(machine.home / "dist")
+    assert machine.builder("web", "run", "whoami; exit 3", status=3).startswith(account.name)
+    assert "--follow" in machine.builder("web", "log", "--help")
+    machine.builder("--upgrade", "db", "--user", "nobody")
+    db, web, advice = machine.builder("check", status=1).splitlines()
+    assert db.startswith(f"FAIL db   nobody@127.0.0.1:{sshd.port}  login: ")
+    assert web == f"ok   web  {account.name}@127.0.0.1:{sshd.port}" and "db check" in advice
+    assert machine.builder("check", "web") == f"{web}\n"
+    (machine.bundles.parent / "keys").mkdir()
+    (machine.bundles.parent / "keys/one").touch()
+    assert "the host still trusts it" in machine.builder("--uninstall", "web")
 
 
 def test_clients_that_keep_other_settings_are_named(machine):

@@ -4,8 +4,16 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import platformdirs
+
+
+class TimeLimit(NamedTuple):
+    """The field of an entry that says how long the client waits for a call."""
+
+    field: str
+    per_second: int
 
 
 @dataclass(frozen=True)
@@ -19,6 +27,7 @@ class Client:
     runs_in_a_shell: bool = False  # so it has the variables that the user exports
     lists_variables_in: str = ""  # the entry's field, if it hides variables that are not listed
     expands: str = r"\$\{"  # what it would replace in an argument
+    time_limit: TimeLimit | None = None
 
 
 def _app_folder(name: str) -> Path:
@@ -44,6 +53,7 @@ CLIENTS = {
         typed=True,
         project_file=".mcp.json",
         runs_in_a_shell=True,
+        time_limit=TimeLimit("timeout", 1000),  # which also lifts its limit on a silent call
     ),
     "codex": Client(
         "Codex",
@@ -53,6 +63,7 @@ CLIENTS = {
         project_file=".codex/config.toml",
         runs_in_a_shell=True,
         lists_variables_in="env_vars",
+        time_limit=TimeLimit("tool_timeout_sec", 1),
     ),
     "gemini": Client(
         "Gemini CLI",
@@ -62,6 +73,7 @@ CLIENTS = {
         runs_in_a_shell=True,
         lists_variables_in="env",
         expands=r"\$[{\w]",
+        time_limit=TimeLimit("timeout", 1000),
     ),
     "vscode": Client(
         "VS Code",

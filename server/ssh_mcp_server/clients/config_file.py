@@ -72,6 +72,8 @@ class ConfigFile:
         if servers == self.servers:
             return
         if self._bytes:
+            if self.backup.is_symlink():  # a cloned project could point it at any file of ours
+                self.backup.unlink()
             state.write_atomically(self.backup, self._bytes)
         if self._claude and not (entry or {}).get("env"):  # `env` must stay out of argv
             self._save_through(self._claude, name, entry)

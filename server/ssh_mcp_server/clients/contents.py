@@ -24,6 +24,11 @@ class Contents:
         hosts: Mapping[str, Any] = self.fleet["hosts"] if self.fleet else {}
         return hosts
 
+    @property
+    def release(self) -> list[int]:
+        """The version in a form that can be compared."""
+        return [int(part) for part in self.version.split(".") if part.isdigit()]
+
 
 def read(pyz: Path | IO[bytes]) -> Contents | None:
     """None if the file is missing, damaged or no bundle."""

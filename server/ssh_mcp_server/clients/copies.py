@@ -9,6 +9,7 @@ import hashlib
 import io
 import json
 import os
+import re
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,6 +17,9 @@ from pathlib import Path
 from ..errors import Problem
 from ..records import state
 from . import CLIENTS, contents
+from .unpacked import LAYER
+
+_FOLDER = re.compile(rf"({'|'.join(CLIENTS)})-[0-9a-f]{{8}}")
 
 
 def folder_name(client: str, config: Path) -> str:
@@ -29,8 +33,8 @@ def path_for(client: str, config: Path, name: str) -> Path:
 
 def client_of(pyz: Path) -> str | None:
     """None for a file that `install` did not make."""
-    client = pyz.parent.name.rpartition("-")[0]
-    return client if client in CLIENTS and pyz.parent.parent.name == "bundles" else None
+    found = _FOLDER.fullmatch(pyz.parent.name)
+    return found[1] if found and pyz.parent.parent.name == "bundles" else None
 
 
 def find() -> list[Path]:
@@ -81,10 +85,11 @@ def clear_unused() -> set[str]:
     needed = {name for copy in built if copy for names in copy.layers.values() for name in names}
     for root in _roots():
         for packed in root.glob("layers/*.zip"):
-            if packed.stem not in needed and all(built):  # an unreadable copy may need any
+            is_unused = re.fullmatch(LAYER, packed.stem) and packed.stem not in needed
+            if is_unused and all(built):  # an unreadable copy may need any
                 packed.unlink()
         for note in root.glob("*/config.json"):
-            if list(note.parent.iterdir()) == [note]:
+            if client_of(note) and list(note.parent.iterdir()) == [note]:
                 note.unlink()
                 note.parent.rmdir()
     return needed

@@ -1,5 +1,6 @@
 """What a bundle's entry in a client's configuration holds."""
 
+import math
 import os
 import re
 import sys
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import BadInput
-from ..settings import SPECS, flag, flags, layers, values, variable
+from ..settings import LONGEST, SPECS, Settings, flags, layers, values, variable
 from . import Client
 from .contents import Contents
 from .paths import LOCAL_PATHS, anchor
@@ -20,6 +21,8 @@ DESKTOP_VARIABLES = (
     *("XAUTHORITY", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"),
 )
 MAX_LISTED_HOSTS = 20
+LONGEST_WAIT = 3600  # seconds, where the client can wait and its user has not said how long
+TIME_TO_ANSWER = 10  # seconds between our longest wait and the client's limit
 
 
 def python() -> str:
@@ -45,6 +48,24 @@ def variable_fields(client: Client, built: Contents, old: Entry) -> dict[str, An
     return {}
 
 
+def waiting_fields(
+    client: Client, settings: Settings, args: list[str], old: Entry
+) -> dict[str, Any]:
+    """Sets longest_wait and the client's limit to fit each other. What the user chose stays."""
+    if not client.time_limit:
+        return {}
+    field, per_second = client.time_limit
+    is_chosen = isinstance(old.get(field), int | float) and old[field] > 0
+    limit = old[field] / per_second if is_chosen else LONGEST_WAIT + TIME_TO_ANSWER
+    if settings.longest_wait:
+        limit = max(limit, settings.wait_limit + TIME_TO_ANSWER)
+    elif settings.answer_within < (room := int(limit - TIME_TO_ANSWER)):
+        args = [*args, *flags.join({"longest_wait": min(room, LONGEST)})]
+    elif not is_chosen:
+        limit = settings.answer_within + TIME_TO_ANSWER
+    return {"args": args, field: math.ceil(limit * per_second)}
+
+
 def secret_variables(built: Contents) -> list[str]:
     """For a large fleet, only those that are set now."""
     owners = list(built.hosts) if built.fleet else [built.name]
@@ -53,20 +74,16 @@ def secret_variables(built: Contents) -> list[str]:
 
 
 def as_words(client: Client, given: layers.Raw) -> list[str]:
-    words = []
-    for key in layers.read(given):
-        value = given.get(key)
-        if isinstance(value, bool):
-            words.append(flag(key if value else f"no_{key}"))
-        elif value is not None:
-            for item in value if isinstance(value, list) else [value]:
-                item = anchor(values.path(item)) if key in LOCAL_PATHS else str(item)
-                if re.search(client.expands, item):
-                    raise BadInput(
-                        f"{flag(key)} holds a $, which {client.title} would take for a variable.",
-                        "Give it to ssh-mcp-build instead, so that it is built in.",
-                    )
-                words.append(f"{flag(key)}={item}")
+    checked = {key: given[key] for key in layers.read(given) if given.get(key) is not None}
+    for key in checked.keys() & LOCAL_PATHS:
+        checked[key] = anchor(values.path(checked[key]))
+    for word in (words := flags.join(checked)):
+        if re.search(client.expands, word):
+            raise BadInput(
+                f"{word.partition('=')[0]} holds a $, which {client.title} would take for a "
+                "variable.",
+                "Give it to ssh-mcp-build instead, so that it is built in.",
+            )
     return words
 
 
@@ -75,9 +92,19 @@ def bundle_of(entry: object) -> Path | None:
 
 
 def flags_of(entry: Entry) -> dict[str, Any]:
+    return flags.split(_around_bundle(entry)[1])[0]
+
+
+def arguments_with(entry: Entry, copy: Path, given: Mapping[str, Any]) -> list[str]:
+    """The entry's arguments, with another bundle and other settings."""
+    before, after = _around_bundle(entry)
+    return [*before, str(copy), *flags.join(given), *flags.split(after)[1]]
+
+
+def _around_bundle(entry: Entry) -> tuple[list[str], list[str]]:
     words = _arguments(entry)
-    start = next((n for n, word in enumerate(words) if word.endswith(".pyz")), len(words))
-    return flags.split(words[start + 1 :])[0]
+    place = next((n for n, word in enumerate(words) if word.endswith(".pyz")), len(words))
+    return words[:place], words[place + 1 :]
 
 
 def variables_of(entry: Entry) -> dict[str, str]:

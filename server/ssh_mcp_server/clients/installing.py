@@ -1,6 +1,7 @@
 """Puts a bundle into one client's configuration, and takes it out. Callers hold `locked()`."""
 
 import contextlib
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -20,8 +21,7 @@ from .loosening import Setup
 def locked(runtime: Path | None) -> Iterator[None]:
     """Keeps bundles that are installed at once from undoing each other, and tidies up after."""
     try:
-        state.folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        with open(state.folder() / "install.lock", "w") as lock:
+        with open(_own_data_folder() / "install.lock", "a") as lock:
             _wait_for(lock.fileno())
             try:
                 yield
@@ -31,6 +31,17 @@ def locked(runtime: Path | None) -> Iterator[None]:
             unpacked.clear(runtime, keep=needed)
     except OSError as error:
         raise Problem(f"{error}.", "Check the path and its permissions, and try again.") from None
+
+
+def _own_data_folder() -> Path:
+    """Clients run the copies that it holds, and we delete from it."""
+    folder = state.folder()
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if sys.platform != "win32":
+        status, is_own_name = folder.stat(), folder.lstat().st_uid in (0, os.geteuid())
+        if not is_own_name or status.st_uid != os.geteuid() or status.st_mode & 0o002:
+            raise PermissionError(f"Another user can write to {folder}")
+    return folder
 
 
 def _wait_for(lock: int) -> None:
@@ -68,7 +79,7 @@ def refuse_looser(config: ConfigFile, key: str, built: Contents, flags: layers.R
     if pyz and copies.client_of(pyz) and not before:
         lost.append("perhaps: the old bundle is missing or damaged, so its limits are not known")
     if lost:
-        raise loosening.refusal(f"The entry {key} in {config.path}", lost)
+        raise loosening.refusal(f"The entry {key} in {config.path}", built.name, lost)
 
 
 def notes_on_other_copies(bundles: Sequence[Contents]) -> Iterator[str]:
@@ -84,20 +95,33 @@ def notes_on_other_copies(bundles: Sequence[Contents]) -> Iterator[str]:
     for name, clients in places.items():
         yield (
             f"Note: {name} is still installed with other settings in {', '.join(clients)}. "
-            f"Install it there again to change them; `ssh-mcp-build --list {name}` shows them."
+            f"`ssh-mcp-build --list {name}` shows them, and --upgrade changes them everywhere."
         )
+
+
+def note_on_key(name: str) -> str:
+    """For a bundle that has been removed. Empty if no key was ever installed from this machine."""
+    if not any(state.folder().glob("keys/*")):
+        return ""
+    return (
+        f"If {name} installed a key, the host still trusts it. To revoke it, delete the line that "
+        f"ends in ssh-mcp-{name} from ~/.ssh/authorized_keys there, or run `setup --remove-key` "
+        "with any bundle for that account. They all use the same key."
+    )
 
 
 def put(
     config: ConfigFile, key: str | None, source: Path, platform: str, launch: dict[str, Any]
-) -> None:
-    """Copies `source` and points the entry `key`, or a new one, at the copy."""
+) -> entries.Entry:
+    """Copies `source` and points the entry `key`, or a new one, at the copy. Returns the entry."""
     if not (built := contents.read(source)):
         raise Problem(f"{source} is damaged.", "Copy or build it again.")
     old = config.servers[key] if key else {}
     copy = copies.path_for(config.client_name, config.path, built.name)
     before = copy.read_bytes() if copy.exists() else None
+    settings = Setup(built, entries.flags_of(launch), entries.variables_of(old)).resolve()
     changes = launch | entries.variable_fields(config.client, built, old)
+    changes |= entries.waiting_fields(config.client, settings, launch["args"], old)
     new_key = server_name(built.name) if key in (None, built.name) else key
     try:
         copies.write(copy, source, platform)
@@ -112,6 +136,7 @@ def put(
     if key and key != new_key:
         config.remove(key)
     _delete_unused_copies(config, built.name)
+    return {**old, **changes}
 
 
 def remove(config: ConfigFile, name: str) -> bool:

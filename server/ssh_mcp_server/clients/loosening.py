@@ -1,10 +1,11 @@
-"""Names the limits that would be lost if one bundle or entry replaced another."""
+"""Names what would be lost, limits above all, if one bundle or entry replaced another."""
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..errors import BadInput, Problem
+from ..records import state
 from ..settings import Settings, flag, layers, limits, wrapper
 from ..settings.paths import is_within
 from .contents import Contents
@@ -22,19 +23,29 @@ class Setup(NamedTuple):
         flags = {**self.flags, "host": None} if self.built.fleet else self.flags
         return layers.resolve(self.built.name, self.built.settings, flags, self.variables, saved)
 
+    def in_force_here(self) -> Settings:
+        """With the answers that `setup` has saved on this machine."""
+        return self.resolve(state.read_json(state.answers_file(self.built.name)).get("settings"))
 
-def refusal(what: str, losses: Sequence[str]) -> BadInput:
+
+def refusal(what: str, name: str, losses: Sequence[str]) -> BadInput:
     listed = "".join(f"\n  - {loss}" for loss in losses)
     return BadInput(
-        f"{what} is not replaced, because the new one has looser limits:{listed}\n"
-        "If you want that, add --replace. Otherwise give the same limits as before."
+        f"{what} is not replaced, because something would be lost:{listed}\n"
+        "If you want that, add --replace. To change some settings and keep the rest, give them to "
+        f"`ssh-mcp-build --upgrade {name}`."
     )
 
 
 def losses(old: Setup, new: Setup) -> list[str]:
+    if old.built.release > new.built.release:  # then we may not know all of its limits
+        return [f"version {old.built.version} would go back to {new.built.version}"]
     after = new.resolve()
     try:
-        found = list(_between(old.resolve(), after))
+        before = old.resolve()
+        found = list(_between(before, after))
+        if (before.host or old.built.fleet) and not (new.built.fleet or new.in_force_here().host):
+            found.append(f"the host {before.host or 'list'} would be lost, and none is given")
         return found + list(_fleet_losses(old, new, found))
     except Problem as problem:
         return [f"perhaps: the old settings cannot be compared. {problem.cause}"]

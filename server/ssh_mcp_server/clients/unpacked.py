@@ -5,6 +5,7 @@ Each running bundle keeps the file `in-use` of its layers open and locked (see s
 
 import contextlib
 import os
+import re
 import shutil
 import sys
 import time
@@ -13,10 +14,13 @@ from pathlib import Path
 
 HOUR = 3600
 MONTH = 30 * 24 * HOUR
+LAYER = r"[a-z0-9.-]+-[0-9a-f]{16}"  # its kind and the hash of its content
+OURS = re.compile(rf"{LAYER}(\.tmp)?|[0-9a-f]{{16}}\.cleared")
 
 
 def clear(runtime: Path, keep: Collection[str] = (), unused_for: float = 0) -> None:
-    for folder in runtime.glob("*"):
+    """`runtime` comes from start.py, which has proved it ours."""
+    for folder in (path for path in runtime.glob("*") if OURS.fullmatch(path.name)):
         with contextlib.suppress(OSError):  # it is in use, or another process has cleared it
             if folder.suffix == ".cleared":
                 shutil.rmtree(folder)

@@ -1,7 +1,7 @@
 """The settings as flags of a bundle."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..errors import BadInput
@@ -33,3 +33,15 @@ def split(words: Sequence[str]) -> tuple[dict[str, Any], list[str]]:
     except argparse.ArgumentError as error:
         raise BadInput(f"{error}.", "--help lists the settings.") from None
     return {key: value for key, value in vars(given).items() if value is not None}, others
+
+
+def join(given: Mapping[str, Any]) -> list[str]:
+    """The words from which `split` would take these settings."""
+    words = []
+    for key, value in given.items():
+        if isinstance(value, bool):
+            words.append(flag(key if value else f"no_{key}"))
+        else:
+            items = value if isinstance(value, list) else [value]
+            words += [f"{flag(key)}={item}" for item in items]
+    return words

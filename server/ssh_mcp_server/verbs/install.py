@@ -16,7 +16,9 @@ from ..settings import Settings, flag, layers, validate, values, variable
 def add_arguments(parser: ArgumentParser) -> None:
     add_client_arguments(parser)
     parser.add_argument(
-        "--replace", action="store_true", help="Replace an entry even if limits would be lost."
+        "--replace",
+        action="store_true",
+        help="Go on even if a limit, host or version is lost.",
     )
     # For the builder, which installs many at a time and gives its advice once.
     parser.add_argument("--brief", action="store_true", help=SUPPRESS)
@@ -47,20 +49,21 @@ def main(bundle: Bundle, flags: layers.Raw, args: Namespace) -> int:
         launch = entries.launch_fields(client, copy, words)
         if key and not args.replace:
             installing.refuse_looser(config, key, built, entries.flags_of(launch))
-        installing.put(config, key, bundle.archive, bundle.platform, launch)
+        entry = installing.put(config, key, bundle.archive, bundle.platform, launch)
+    new_flags = entries.flags_of(entry)
 
     print(f"{'Updated' if key else 'Added'} {bundle.name} in {config.path}")
-    if dropped := [flag(key) for key in old_flags if flags.get(key) is None]:
+    if dropped := [flag(key) for key in old_flags if key not in new_flags]:
         print(f"No longer set there: {', '.join(dropped)}. Give them again to keep them.")
     if not (settings.host or bundle.fleet):
         print("It has no host yet: run its setup verb, or install again with --host.")
     lines = list(_about_secrets(client, built, settings))
     if not (lines or key or settings.key or args.brief):
         lines.append(_about_passwords(client, built))
-    lines.append(f"Restart {client.title} to load it.")
     if not args.brief:
-        lines += installing.notes_on_other_copies([built])
-    print("\n".join(lines))
+        lines += [f"Restart {client.title} to load it.", *installing.notes_on_other_copies([built])]
+    for line in lines:
+        print(line)
     return 0
 
 
