@@ -17,6 +17,7 @@ FULL_SCREEN = "\x1b[?1049h\x1b[H"
         ("$ ", "ls\n", None, "ls\r\na\r\n$ ", "a\n$ "),
         ("$ ", "if a\nfi\n", None, "if a\r\n> fi\r\nb\r\n", "b\n"),
         ("", "a\nb\n", True, "a\r\nb\r\na\r\nb\r\n", "a\nb\n"),
+        ("\x1b[H\x1b[2J$ ", "ls\n", None, "ls\r\na\r\n", "a\n"),
         # None of these starts with an echo.
         ("", "\n", True, "Build failed (3 errors)\r\nbye\r\n", "Build failed (3 errors)\nbye\n"),
         ("$ ", "\n", None, "Build failed (3 errors)\r\n", "Build failed (3 errors)\n"),
@@ -37,8 +38,9 @@ def test_only_an_echo_is_left_out(prompt, keys, echoes, printed, shown):
     [
         ("a\x1b[1;2A\x1b[Kb\r\n", "ab\n"),
         ("\x1b[0;0Ga\x1b[5K\x1b[K\r\n", "a\n"),
+        ("1 failed\r\x1b[K2 failed\r\n", "1 failed\r2 failed\n"),
         ("\x1b[38:5:196mred\x1b[K\r\n", "red\n"),
-        ("⚠\ufe0f  disk full\x1b[K\r\n", "⚠  disk full\n"),
+        (FULL_SCREEN + "⚠\ufe0f  disk full", "⚠  disk full\n"),
         (FULL_SCREEN + "\x1b(0lq\x1b[2bk\x1b(Bok", "┌───┐ok\n"),
         (FULL_SCREEN + "a\r\nb\r\nc\x1b[1S", "b\nc\n"),
     ],
@@ -49,7 +51,7 @@ def test_codes_are_carried_out(printed, shown):
 
 def test_text_that_was_drawn_over_is_admitted():
     assert not Screen().show("\x1b[31mone\x1b[m\x1b[K\r\n").is_drawn_over
-    for printed in ("shard 1 failed\r\x1b[Kshard 2 failed\r\n", "\x1b7\x1b[50;1H9 left\x1b8"):
+    for printed in ("1 failed\r\x1b[K2 failed", "ann\b\b\bbob\r\n", "\x1b7\x1b[50;1H9 left\x1b8"):
         assert Screen().show(printed).is_drawn_over
 
 
@@ -58,6 +60,9 @@ def test_a_screen_is_not_whole_after_a_gap_until_it_is_redrawn():
     assert screen.show(FULL_SCREEN + "load 1").form is Form.WHOLE_SCREEN
     assert screen.show_after_gap("3H\x1b[2;1Hmem 7")[:2] == ("mem 7\n", Form.PART_OF_SCREEN)
     assert screen.show("\x1b[H\x1b[2Jload 9")[:2] == ("load 9\n", Form.WHOLE_SCREEN)
+    rows = "".join(f"\x1b[{row}H{row}\x1b[K" for row in range(1, 40))  # as tmux redraws it
+    assert screen.show_after_gap(rows).form is Form.PART_OF_SCREEN
+    assert screen.show("\x1b[J").form is Form.WHOLE_SCREEN
     assert screen.show_after_gap("it left\r\n$ ")[:2] == ("it left\n$ ", Form.LINES)
 
 

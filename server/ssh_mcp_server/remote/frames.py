@@ -6,6 +6,7 @@ from typing import List, Optional
 
 LEFT_OUT = "like the next left out"
 WORTH_FOLDING = 300  # characters; fewer cost less than the remarks about them
+WORTH_FOLDING_ON_A_TERMINAL = 60  # its result has the job's id anyway
 
 # It starts with the way back, which includes any spaces that wipe out the frame before.
 _FRAME = re.compile(r"[\r\x08 ]*[^\r\x08]+|[\r\x08]+")
@@ -21,12 +22,12 @@ _COUNTER = re.compile(r"\d ?%|[^\W\d]{2}:? +[(\[]?\d|\d[)\]]? +[^\W\d]{2}|\w\.\.
 _FIELD_SEPARATOR = re.compile(r"\t|[,;|]\S")
 
 
-def folded(text: str, first_line: int) -> str:
+def folded(text: str, first_line: int, least: int = WORTH_FOLDING) -> str:
     """`text` has no codes. It keeps its newlines. A `first_line` of 0 is unknown."""
     if "\b" not in text and text.count("\r") == text.count("\r\n"):
         return text
     lines = enumerate(text.split("\n"), first_line)
-    return "\n".join(_folded_line(line, first_line and number) for number, line in lines)
+    return "\n".join(_folded_line(line, first_line and number, least) for number, line in lines)
 
 
 def kind_of(frame: str) -> Optional[List[str]]:
@@ -37,13 +38,13 @@ def kind_of(frame: str) -> Optional[List[str]]:
     return None
 
 
-def _folded_line(line: str, number: int) -> str:
-    if len(line) <= WORTH_FOLDING:
+def _folded_line(line: str, number: int, least: int) -> str:
+    if len(line) <= least:
         return line
     kept: List[str] = []
     for kind, group in itertools.groupby(_FRAME.findall(line), kind_of):
         run = list(group)
-        if kind is not None and sum(map(len, run[:-1])) > WORTH_FOLDING:
+        if kind is not None and sum(map(len, run[:-1])) > least:
             place = f" of line {number}" if number else ""
             remark = f"[... {len(run) - 1:,} {LEFT_OUT}{place} ...]\r"
             run = ["\r" if kept else "", remark, re.split("[\r\b]", run[-1])[-1]]

@@ -60,6 +60,8 @@ class Display(pyte.Screen):
             self._obey(code)
             at = code.end()
         self._write(printed[at:])
+        # pyte holds only the cells that were drawn or erased.
+        self.is_whole |= all(len(self.buffer[row]) >= COLUMNS for row in range(ROWS))
 
     def row(self, number: int) -> str:
         cells = self.buffer[number]
@@ -106,14 +108,24 @@ class Display(pyte.Screen):
         elif action == "K" and first <= 2:
             self.erase_in_line(first)
         elif action == "J" and first <= 2:
-            self.is_whole |= first == 2 or not (first or self.cursor.x or self.cursor.y)
-            self.erase_in_display(first)
+            self._erase(first)
         elif action in "hl" and first == INSERT_MODE:
             (self.set_mode if action == "h" else self.reset_mode)(INSERT_MODE)
         elif action == "b":
             self._write(self._last_drawn * (first or 1))
         elif action in "ST":
             self._scroll(first or 1, is_up=action == "S")
+
+    def _erase(self, how: int) -> None:
+        """0 is from the cursor on, 1 is up to it, and 2 is all."""
+        self.erase_in_display(how)
+        self.is_whole |= how == 2 or not (how or self.cursor.x or self.cursor.y)
+        if not (self.is_whole or how):
+            row = self.cursor.y
+            for below in range(row + 1, ROWS):
+                self.cursor.y = below
+                self.erase_in_line(2)
+            self.cursor.y = row
 
     def _scroll(self, count: int, is_up: bool) -> None:
         row, (top, bottom) = self.cursor.y, self.margins or (0, ROWS - 1)

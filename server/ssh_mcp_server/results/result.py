@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from .excerpt import Excerpt, share
+from .floods import with_few_alike_lines
 
 if TYPE_CHECKING:
     from .pictures import Picture
@@ -35,12 +36,7 @@ class Result:
 
     def as_text(self, max_output: int) -> str:
         room = self._room(self._room_in_text(max_output), max_output)
-        streams = [self.stdout, self.stderr]
-        fitted = share(streams, room)
-        streams = [
-            self._condensed(s) if f.omitted else s for s, f in zip(streams, fitted, strict=True)
-        ]
-        stdout, stderr = map(str, share(streams, room))
+        stdout, stderr = map(str, share(self._thinned(room), room))
         sections = [stdout, stderr and f"[stderr]\n{stderr}"]
         lines = (section.removesuffix("\n") for section in sections if section)
         return "\n".join([*lines, self._closing()])
@@ -75,9 +71,10 @@ class Result:
             return min(room, max(room - max_output * 3 // 4, MIN_FLOOD_ROOM))
         return room
 
-    def _condensed(self, stream: Excerpt) -> Excerpt:
-        """Room is given up only where the rest can be read later."""
-        from . import floods  # few results need it
-
-        stream = floods.with_odd_lines(stream)
-        return floods.with_few_alike_lines(stream) if self.kept else stream
+    def _thinned(self, room: int) -> list[Excerpt]:
+        """A stream that is clipped anyway gives up its alike lines, if they can be read later."""
+        streams = [self.stdout, self.stderr]
+        return [
+            with_few_alike_lines(stream) if self.kept and fitted.omitted else stream
+            for stream, fitted in zip(streams, share(streams, room), strict=True)
+        ]

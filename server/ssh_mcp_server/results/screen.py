@@ -11,6 +11,7 @@ from .display import Display
 SWITCHES_SCREEN = re.compile(r"\x1b\[\?(?:1049|1047|47)([hl])")
 PLACES_CURSOR = re.compile(r"\x1b\[[\d;]*H")
 MOVES_CURSOR = re.compile(r"\x1b\[[\d;]*[ABCDGJKP@b]|\x08| \r(?!\n)")
+EDITS_LINE = re.compile(r"\x1b\[[\d;]*[ABCDP@]|\x08")
 STATUS_LINE = re.compile(r"(?s)\x1b7.{0,2000}?\x1b8")  # drawn elsewhere, as by apt
 CONTINUATION_PROMPTS = ("> ", "... ")
 MAX_PROMPT = 2000
@@ -99,7 +100,9 @@ class Screen:
         drawn = printed if self._display else printed[placed.start() :]
         self._display = self._display or Display()
         self._display.feed(drawn)
-        self._unfinished_line, text = "", self._display.take()
+        text, cursor = self._display.take(), self._display.cursor
+        prompt = self._display.row(cursor.y).ljust(cursor.x)[: cursor.x]
+        self._unfinished_line = self.last_line = prompt
         self._is_drawn_over |= _lacks(text, drawn)
         return f"{before.rstrip()}\n{text}\n".lstrip("\n"), _form_of(self._display)
 
@@ -111,7 +114,13 @@ class Screen:
         lines = [_as_seen(line) for line in raw]
         self._unfinished_line, self.last_line = raw[-1][-MAX_PROMPT:], lines[-1]
         echoed = self._count_echoed(lines[:-1])
-        self._is_drawn_over |= any(map(_lacks, lines[echoed:], raw[echoed:]))
+        for index in range(echoed, len(lines)):
+            if not _lacks(lines[index], raw[index]):
+                continue
+            if index == len(lines) - 1 or EDITS_LINE.search(raw[index]):
+                self._is_drawn_over = True
+            else:  # it was only wiped and written again, so it can be shown frame by frame
+                lines[index] = without_codes(raw[index]).strip("\r")
         if already_shown and not echoed and lines[1:] and lines[0].startswith(already_shown):
             lines[0] = lines[0].removeprefix(already_shown).removeprefix(" ")
             echoed = int(not lines[0])

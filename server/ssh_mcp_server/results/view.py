@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..remote.frames import folded
+from ..remote.frames import WORTH_FOLDING, WORTH_FOLDING_ON_A_TERMINAL, folded
 from ..remote.protocol import Message
 from ..remote.text import UNFINISHED_CODE, without_codes
 from ..settings import Settings
@@ -51,11 +51,14 @@ class View:
             excerpt, notes, has_more = self._stripped(decoded.excerpt, is_final), [], False
         excerpt = self._masked(excerpt)
         if self._as_text or screen:
-            head = folded(excerpt.head, excerpt.first_line)
-            tail = folded(excerpt.tail, excerpt.first_line and excerpt.tail_line)
+            least = WORTH_FOLDING_ON_A_TERMINAL if screen else WORTH_FOLDING
+            head = folded(excerpt.head, excerpt.first_line, least)
+            tail = folded(excerpt.tail, excerpt.first_line and excerpt.tail_line, least)
             has_more |= (head, tail) != (excerpt.head, excerpt.tail)
             odd = tuple(lines_in(odd_lines, self._patterns))
             excerpt = excerpt._replace(head=head, tail=tail, odd=odd)
+        if has_more:  # or a fleet would take outputs that only look the same for equal
+            excerpt = excerpt._replace(checksum=decoded.checksum)
         if decoded.is_damaged and "\ufffd" in str(excerpt):
             notes.append(
                 f"Some bytes of {self._name} are not {decoded.encoding} and show as \ufffd. Pipe it"

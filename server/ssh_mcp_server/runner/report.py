@@ -9,6 +9,7 @@ from ..jobs.job import Job
 from ..jobs.owner import ANY_JOB
 from ..results import found
 from ..results.excerpt import Excerpt
+from ..results.floods import with_odd_lines
 from ..results.result import Result
 from . import hints
 from .listing import duration
@@ -58,6 +59,8 @@ def result(call: "Call", job: Job, patience: Patience, is_background: bool) -> R
     if is_background and status.has_ended and not status.problem:
         told = replace(told, ended_job=job.id, ending=f'{told.ending}; it was job: "{job.id}"')
     is_clipped = not told.fits(call.room, settings.result == "text")
+    if is_clipped and settings.result == "text":
+        told = replace(told, stdout=with_odd_lines(stdout), stderr=with_odd_lines(stderr))
     if not (job.driver.keeps_output(job.id) and (is_clipped or shown.has_more or errors.has_more)):
         return replace(told, kept=job.id) if status.is_lingering else told
     if call.is_shared or (told.job and not is_clipped):  # the last line gives the id
