@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from support.bundles import job_id, login_flags
-from support.hosts import sh, wait_until
+from support.hosts import PARTS, sh, wait_until
 from support.pictures import SAMPLES, png
 
 pytestmark = pytest.mark.anyio
@@ -43,6 +43,18 @@ async def test_a_long_build_shows_its_error_and_the_rest_is_a_call_away(bundle_f
         many = await box.text(job=job, find="7")
         assert len(many) <= 30_000 and "add line:" in many
     assert flags or (account.home / "ran").read_text() == "x\n"
+
+
+async def test_the_oldest_python_chooses_odd_lines_from_what_is_new(bundle_for, account):
+    account.write(".bashrc", f"PATH={PARTS}/python3.6/bin:$PATH\n")
+    flood = "seq -f 'row %g ok' 60000; echo {}; seq -f 'row %g ok' 60000"
+    gate = "echo half; until [ -e go ]; do sleep 0.05; done"
+    command = f"readlink /proc/$PPID/exe; {flood.format('skipped')}; {gate}; {flood.format('late')}"
+    async with bundle_for().serve() as box:
+        first = await box.text(command, until="half")
+        assert "python3.6" in first and "stand out:\n60002:skipped\n...]" in first
+        account.write("go", "")
+        assert "stand out:\n180004:late\n...]" in await box.text(job=job_id(first))
 
 
 async def test_kept_output_outlives_the_client(bundle_for):

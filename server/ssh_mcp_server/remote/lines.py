@@ -1,10 +1,12 @@
 """A stream as numbered lines, and the passages in which some of them travel to the client."""
 
-from typing import Callable, Iterable, List, NamedTuple, Tuple
+from typing import TYPE_CHECKING, Callable, Iterable, List, NamedTuple, Tuple
 
 from .protocol import Message
-from .stream import Stream
 from .text import encoding_of
+
+if TYPE_CHECKING:  # the client uses this file too, and may run on Windows
+    from .stream import Stream
 
 
 class Row(NamedTuple):
@@ -26,7 +28,7 @@ class Lines:
         self._counted = self._newlines = 0
 
     @classmethod
-    def of(cls, stream: Stream, encoding: str, step: Callable[[str], str] = str) -> "Lines":
+    def of(cls, stream: "Stream", encoding: str, step: Callable[[str], str] = str) -> "Lines":
         """`step` changes the text, but not its newlines."""
         encoding = encoding_of(stream.head, encoding)
         if stream.held == stream.size:

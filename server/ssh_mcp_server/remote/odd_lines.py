@@ -10,12 +10,14 @@ import json
 import re
 import string
 from collections import Counter
-from typing import Dict, Iterator, List, Tuple
+from typing import TYPE_CHECKING, Dict, Iterator, List, Tuple
 
 from .lines import Lines, Row
 from .protocol import MAX_HEADER, Message
-from .record import Record
 from .text import encoding_of, plain
+
+if TYPE_CHECKING:
+    from .record import Record
 
 MOST = 20  # lines
 WIDEST = 240  # characters shown of one
@@ -38,7 +40,7 @@ WARNINGS = ("warn",)
 WHOLE_WORD = r"(?<![/_-]{0})(?:s|ed|ure|ures|ing|ked)?(?![\w/-]|\.\w)"
 
 
-def of_streams(job: Record, first_lines: List[int], context: int) -> List[List[Message]]:
+def of_streams(job: "Record", first_lines: List[int], context: int) -> List[List[Message]]:
     """For an answer's header. A stream whose first line is given as 0 is passed over."""
     chosen = []
     for stream, first in zip(job.streams, first_lines):
