@@ -46,3 +46,13 @@ def test_numbers_are_not_made_up_and_room_is_used_if_nothing_is_kept():
 
 def test_varied_text_keeps_its_room():
     assert len(shown(Excerpt(inspect.getsource(typing), first_line=1))) > 27_000
+
+
+def test_odd_lines_are_true_to_any_text():
+    chance = random.Random(1)
+    pieces = ["\n", "\n", "\r", "error", " ", "7", "é", "İ", "warn:", "x" * 300]
+    for _ in range(2000):
+        head, tail = ("".join(chance.choices(pieces, k=chance.randrange(9))) for _ in range(2))
+        lines = dict(enumerate(head.split("\n"), 5)) | dict(enumerate(tail.split("\n"), 70))
+        for number, text, _ in with_odd_lines(Excerpt(head, 9, tail, 5, 69, 70)).odd:
+            assert text.replace("[...]", "") in lines[number]

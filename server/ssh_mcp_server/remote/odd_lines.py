@@ -57,6 +57,8 @@ def of_streams(job: "Record", first_lines: List[int], context: int) -> List[List
 
 def odd_lines(lines: Lines, first: int, context: int) -> List[Message]:
     """A passage for each, from line `first` on. The most telling come first."""
+    if not lines.runs(first, context):
+        return []
     shapes = Shapes(lines, first, context)
     failures, rare = shapes.saying(FAILURES), shapes.rare()
     ranked = [*failures[:6], *rare[:6], *shapes.saying(WARNINGS)[:2], *failures[6:], *rare[6:]]
