@@ -92,7 +92,7 @@ async def test_every_download_from_an_allowed_port_arrives_whole(host, port):
     assert said.count(hashlib.sha256(PAYLOAD).hexdigest()[:8]) == 100, said[-300:]
 
 
-async def test_a_denied_port_is_not_relayed(host, port):
+async def test_a_denied_port_is_not_relayed_and_a_killed_relay_is_replaced(host, port):
     attempt = f"echo -n please | socat - TCP:127.0.0.1:{port} | wc -c"
     allowed = {"allowedDomains": [f"localhost:{port}"]}
     denials = [{"deniedDomains": [rule]} for rule in ("localhost", f"127.0.0.1:{port}", "*")]
@@ -101,6 +101,12 @@ async def test_a_denied_port_is_not_relayed(host, port):
             host.policy(more={"network": allowed | denial})
             assert "Connection refused" in await box.text(attempt), denial
         host.policy(more={"network": allowed})
+        assert f"{len(PAYLOAD)}\n" in await box.text(attempt)
+        wait_until(lambda: len(host.account.processes("bin/srt")) == 1)
+        (srt,) = host.account.processes("bin/srt")
+        (relay,) = [child for child in srt.parent().children() if child.name() == "ssh-mcp"]
+        relay.kill()
+        wait_until(lambda: not relay.is_running())
         assert f"{len(PAYLOAD)}\n" in await box.text(attempt)
     wait_until(lambda: not host.account.processes("ssh-mcp"))
 
@@ -114,6 +120,9 @@ async def test_a_server_of_an_earlier_chat_is_named_as_the_reason(host):
         said = await box.text(fetch)
         assert "8000 runs in another srt sandbox" in said and "--allow-domain" not in said
         assert "--allow-domain localhost:8001" in await box.text("curl -sS localhost:8001")
+        said = await box.text(f"{fetch}; cat", terminal=True, until="Failed to connect.*\n")
+        assert "8000 runs in another srt sandbox" in said
+        await box.text(job=job_id(said), stop=True)
         await box.text(job=job, stop=True)
         assert "Nothing in this srt sandbox listens" in await box.text(fetch)
 

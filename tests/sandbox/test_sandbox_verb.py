@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ from ssh_mcp_server.remote.sandbox.probes import SIGNALS, WAYS_OUT
 from ssh_mcp_server.sandbox.description import describe_sandbox
 from ssh_mcp_server.settings import Settings
 from support.bundles import login_flags
-from support.hosts import NPM_BIN, wait_until
+from support.hosts import NPM_BIN, sh, wait_until
 
 PROBES = len(WAYS_OUT) + len(SIGNALS)
 
@@ -138,3 +139,12 @@ def test_the_description_names_the_folders_and_domains():
     said = describe_sandbox(Settings("box", allow_write=("site", "/srv"), allow_domain=domains))
     assert "~/site, /srv and $TMPDIR. Network: *.a.invalid, a.invalid, 0.invalid" in said
     assert "7.invalid and 4 more." in said
+
+
+@pytest.mark.quick
+def test_the_client_imports_only_those_of_the_hosts_modules_that_windows_can_load():
+    code = "import sys, ssh_mcp_server.sandbox.hints, ssh_mcp_server.sandbox.probes;"
+    loaded = sh(sys.executable, "-c", code + "print(*sys.modules)").split()
+    remote = {name.partition("remote.")[2] for name in loaded if ".remote." in name}
+    portable = ("guarded", "paths", "remedies", "text")
+    assert remote == {"protocol", "sandbox", *(f"sandbox.{name}" for name in portable)}

@@ -87,7 +87,7 @@ class Folder:
     def ports_of_others(self) -> Set[int]:
         found: Set[int] = set()
         for other in self._siblings():
-            with contextlib.suppress(ValueError):  # it has announced nothing
+            with contextlib.suppress(ValueError, OSError):  # it has announced nothing, or gone
                 pid, not_servers = json.loads(text_of(f"{other}/network"))
                 if other != self.path and _is_locked(other):
                     found |= ports.listening(pid).difference(not_servers)
@@ -119,11 +119,11 @@ class Folder:
 
 
 def _is_locked(folder: str) -> bool:
-    with contextlib.ExitStack() as stack, contextlib.suppress(FileNotFoundError):
-        descriptor = os.open(folder, os.O_RDONLY)
-        stack.callback(os.close, descriptor)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(descriptor)
     return False

@@ -91,7 +91,7 @@ class Inside:
                 listener.bind(("127.0.0.1", port))
                 listener.listen(128)
                 self._hand_out("listening", port, listener)
-        fcntl.fcntl(0, fcntl.F_SETOWN, os.getpid())  # see `pid_outside` in srt.py
+        fcntl.fcntl(0, fcntl.F_SETOWN, os.getpid())  # see `pid_outside` in spawner.py
         self._report("ready", 0)
 
     def _start(self, request: Message) -> None:

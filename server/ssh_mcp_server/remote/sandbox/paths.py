@@ -1,11 +1,10 @@
-"""Paths on the host: where they lead, and whether they have changed."""
+"""Paths on the host: where they lead and what is there. The client, on any system, imports this."""
 
 import os
 import posixpath
 import re
 from typing import Iterable, List, NamedTuple, Optional
 
-from ..login import stamp
 from .text import refusal
 
 POLICY = "~/.srt-settings.json"
@@ -72,10 +71,6 @@ def text_of(path: str) -> str:
             return os.fsdecode(file.read())
     except OSError:
         return ""
-
-
-def stamp_of(*paths: str) -> str:
-    return repr([stamp(os.path.expanduser(path)) for path in paths])
 
 
 def read_policy() -> Optional[bytes]:

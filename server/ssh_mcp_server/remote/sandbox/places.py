@@ -8,8 +8,9 @@ from typing import Dict, NamedTuple, Optional
 from ..login import LOGIN_FILES
 from .account import Account
 from .login_scan import LoginScan
-from .paths import POLICY, Way, follow, lies_in, links_in, stamp_of, steps
+from .paths import POLICY, Way, follow, lies_in, links_in, steps
 from .policy import PROGRAMS, Policy
+from .watch import stamp_of
 
 # Programs outside the sandbox act on these, as on the login's files, so none may be writable.
 PLACES = f"""

@@ -13,11 +13,12 @@ from . import ports
 from .account import Account
 from .folder import Private, private_folders
 from .guarded import find_guarded
-from .paths import POLICY, absolute, lies_in, read_policy, stamp_of, steps
+from .paths import POLICY, absolute, lies_in, read_policy, steps
 from .places import Places
 from .policy import Policy
 from .protection import Protection
 from .text import refusal
+from .watch import stamp_of
 
 GUARDED_DEPTH = 3  # srt's default for mandatoryDenySearchDepth
 # Where these programs would write in the home, which is read-only.

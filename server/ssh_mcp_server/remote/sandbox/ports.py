@@ -1,10 +1,6 @@
-"""A sandbox has a loopback of its own. This finds its servers, and relays the host's to it."""
+"""A sandbox has a loopback of its own. This says which ports are served on it, and by whom."""
 
-import contextlib
 import re
-import socket
-import threading
-import time
 from typing import TYPE_CHECKING, Dict, List, Set, Tuple
 
 from .. import processes
@@ -46,32 +42,3 @@ def listening(pid: int) -> Set[int]:
     """The ports that are open on this process's network."""
     tables = processes.read(pid, "net/tcp") + processes.read(pid, "net/tcp6")
     return {int(port, 16) for port in LISTENING.findall(tables)}
-
-
-def relay(listener: socket.socket, address: Address) -> None:
-    """Joins each caller inside to a service on the host, for ever.
-
-    This runs outside the sandbox, because srt's own tunnel drops the last bytes of a reply.
-    """
-    while True:
-        try:
-            threading.Thread(target=_join, args=(listener.accept()[0], address)).start()
-        except (OSError, RuntimeError):  # out of descriptors or threads, until a caller leaves
-            time.sleep(0.1)
-
-
-def _join(caller: socket.socket, address: Address) -> None:
-    with caller, contextlib.suppress(OSError), socket.create_connection(address) as service:
-        upward = threading.Thread(target=_copy, args=(caller, service))
-        upward.start()
-        _copy(service, caller)
-        upward.join()
-
-
-def _copy(source: socket.socket, target: socket.socket) -> None:
-    with contextlib.suppress(OSError):
-        target.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        for data in iter(lambda: source.recv(1 << 16), b""):
-            target.sendall(data)
-    with contextlib.suppress(OSError):
-        target.shutdown(socket.SHUT_WR)

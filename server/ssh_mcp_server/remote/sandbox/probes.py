@@ -10,7 +10,8 @@ from ..loop import read
 from ..protocol import Message
 from ..spawn import Program
 from .paths import POLICY
-from .srt import Command, Sandbox
+from .spawner import Command
+from .srt import Sandbox
 
 # Each leaves an empty file, a time or a line at our own listener. Nothing leaves the host.
 ATTEMPTS = r"""

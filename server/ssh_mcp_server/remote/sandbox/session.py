@@ -19,10 +19,11 @@ from ..loop import Loop
 from ..peer import Peer
 from ..protocol import Failure, Message
 from .guarded import EDITOR_SETTINGS
-from .paths import POLICY, stamp_of
-from .srt import Command, OnSocket, Sandbox
+from .paths import POLICY
+from .spawner import Command
+from .srt import OnSocket, Sandbox
 from .text import native, portable, refusal
-from .watch import Watch
+from .watch import Watch, stamp_of
 
 HARMLESS = re.compile("PATH|LANG|LANGUAGE|LC_[A-Z]+|TZ|USER|LOGNAME")
 FOR_SRT = re.compile("HOME|USER|LOGNAME|NODE_EXTRA_CA_CERTS|(?i:(https?|no)_proxy)")
@@ -104,12 +105,12 @@ class Sandboxes:
         def settled(failure: Optional[Failure]) -> None:
             if failure:
                 peer.fail(request, failure)
-            elif planned.is_closed or not (
-                request["action"] == "probe" or self._needs_probes(kind)
-            ):
+            elif planned.is_closed:  # a later request has replaced it
                 peer.answer(request, portable(answer))
-            else:
+            elif request["action"] == "probe" or self._needs_probes(kind):
                 _or_fail(peer, request, lambda: planned.probe(request.get("probe"), probed))
+            else:
+                peer.answer(request, portable(answer))
 
         def probed(outcomes: List[Tuple[str, str]]) -> None:
             if request["action"] == "open" and not any(failure for _, failure in outcomes):

@@ -2,32 +2,27 @@
 
 import array
 import contextlib
-import ctypes
-import fcntl
 import json
 import os
 import re
 import signal
 import socket
-import struct
 import tempfile
-import threading
 from collections import deque
 from typing import Callable, Deque, Dict, List, Optional, Set, Tuple
 
 from .. import processes, protocol
 from ..loop import Loop, read
 from ..protocol import Failure, Message
-from ..spawn import Program, Spawner, become_child, spawn
+from ..spawn import Program, spawn
 from . import ports
 from .folder import Folder
-from .paths import read_policy
+from .relay import Relay, end_with_parent
 from .remedies import ALLOW_BWRAP
+from .spawner import Command, close_all, pid_outside
 from .text import portable, refusal
 
-READY_WITHIN, STARTS_WITHIN, REPORTS_WITHIN = 60, 20, 3  # seconds
-PR_SET_PDEATHSIG, F_GETOWN_EX = 1, 16
-MAX_BLOCKED, MAX_PORTS = 10, 100
+READY_WITHIN = 60  # seconds
 BLOCKED = re.compile(rb"^\[SandboxDebug\] [\w ]+ blocked to ([\w.:\[\]-]{1,260})$", re.MULTILINE)
 DEBUGGING = re.compile(r"^(\[SandboxDebug\]|[ {}]).*\n", re.MULTILINE)
 
@@ -43,11 +38,10 @@ class Sandbox:
         self.loop = loop
         self._commands: Dict[int, Command] = {}
         self._connecting: Dict[int, OnSocket] = {}
-        self._relays: Dict[int, ports.Address] = {p: (host, p) for host, p in plan["relays"]}
-        self._listeners: Dict[int, int] = {}  # by port, until the relay has them
-        self._not_servers = [*ports.PROXY_PORTS, *self._relays]
+        self._relay = Relay(loop, plan["relays"])
+        self._not_servers = [*ports.PROXY_PORTS, *(port for _, port in plan["relays"])]
         self._is_read_only = plan["read_only"]
-        self._last_number = self._inside = self._relay = 0
+        self._last_number = self._inside = 0
         self._received: List[int] = []
         self._log = b""
         self._reader = protocol.Reader()
@@ -68,13 +62,13 @@ class Sandbox:
             terminal=False,
         )
         try:
-            self._srt = spawn(program, _end_with_parent)
+            self._srt = spawn(program, lambda: end_with_parent(signal.SIGTERM))
         except Failure:
             os.close(self._stderr)
             self.folder.remove()
             raise
         finally:
-            _close_all(program.descriptors[1:])
+            close_all(program.descriptors[1:])
         self._retry = loop.timer(self._flush)
         self._deadline = loop.timer(lambda: self.end("it took over a minute"), READY_WITHIN)
         loop.on_exit(self._srt, self._srt_exited)
@@ -97,8 +91,7 @@ class Sandbox:
 
     @property
     def takes_commands(self) -> bool:
-        has_lost_relay = self.is_ready and self._relays and not self._relay
-        return not (self.failure or self.is_stopped or has_lost_relay)
+        return not (self.failure or self.is_stopped or self._relay.has_ended)
 
     @property
     def served_ports(self) -> Set[int]:
@@ -111,7 +104,7 @@ class Sandbox:
         self._connecting[self._last_number] = on_socket
         self._send({"kind": "connect", "id": self._last_number, "port": port}, [])
 
-    def start(self, command: "Command", program: Program) -> None:
+    def start(self, command: Command, program: Program) -> None:
         if self.failure:  # just now, so the client may send the command again
             raise Failure("sandbox-changed", "read" if self._is_read_only else "write")
         self._last_number += 1
@@ -126,8 +119,7 @@ class Sandbox:
         fix = f"On Ubuntu the usual cause is AppArmor. On the host:\n  {ALLOW_BWRAP}"
         self.failure = refusal(f"srt did not start: {why}.", fix if "apply-seccomp:" in why else "")
         # Its PID namespace goes with the inner process. KILL would leave srt no time to clear up.
-        signals = {self._inside: signal.SIGKILL, self._relay: signal.SIGKILL}
-        for pid, number in {**signals, self._srt: signal.SIGTERM}.items():
+        for pid, number in ((self._inside, signal.SIGKILL), (self._srt, signal.SIGTERM)):
             if pid:
                 with contextlib.suppress(OSError):
                     os.kill(pid, number)
@@ -136,8 +128,9 @@ class Sandbox:
         self.loop.close(self._socket.detach())
         self.loop.close(self._stderr)
         while self._unsent:
-            _close_all(self._unsent.pop()[1])
-        _close_all([*self._received, *self._listeners.values()])
+            close_all(self._unsent.pop()[1])
+        close_all(self._received)
+        self._relay.close()
         while self._connecting:
             self._connecting.popitem()[1](None)
         while self._commands:
@@ -175,7 +168,7 @@ class Sandbox:
             except OSError:  # full, or closed; a deadline or `_receive` ends the wait
                 self._retry.set(0.005)
                 return
-            _close_all(descriptors)
+            close_all(descriptors)
             self._unsent[0] = (data[sent:], [])
             if sent == len(data):
                 self._unsent.popleft()
@@ -211,7 +204,7 @@ class Sandbox:
         elif self.is_ready:
             self._handle_command(kind, number, report)
         elif kind == "listening":
-            self._listeners[number] = self._received.pop()
+            self._relay.add(number, self._received.pop())
         elif kind == "ready":
             self._become_ready()
         else:
@@ -222,34 +215,13 @@ class Sandbox:
         try:
             if not self._is_read_only:
                 self.folder.announce(self._inside, self._not_servers)
-            if self._listeners:
-                self._start_relay()
+            self._relay.start()
         except OSError as error:
             self.end(str(error))
             return
         self.is_ready = True
         self._deadline.cancel()
         self._settle()
-
-    def _start_relay(self) -> None:
-        """In a process of its own, so that no amount of traffic can hold up a timeout."""
-        self._relay = os.fork()
-        if not self._relay:
-            try:
-                become_child(*self._listeners.values())
-                _end_with_parent(signal.SIGKILL)
-                for port, descriptor in self._listeners.items():
-                    arguments = socket.socket(fileno=descriptor), self._relays[port]
-                    threading.Thread(target=ports.relay, args=arguments).start()
-                threading.Event().wait()
-            finally:
-                os._exit(0)
-        self.loop.on_exit(self._relay, self._relay_exited)
-        while self._listeners:
-            os.close(self._listeners.popitem()[1])
-
-    def _relay_exited(self, code: int) -> None:
-        self._relay = 0
 
     def _handle_command(self, kind: str, number: int, report: Message) -> None:
         command = self._commands[number]
@@ -264,9 +236,6 @@ class Sandbox:
             for earlier, other in self._commands.items():
                 if earlier < number:
                     other.leave_blocked_to(command)
-            elsewhere = self.folder.ports_of_others()
-            if elsewhere:
-                command.status["served_elsewhere"] = sorted(elsewhere)[:MAX_PORTS]
             self._commands.pop(number).exited(code)
         else:
             raise protocol.BadFrame
@@ -284,102 +253,3 @@ class Sandbox:
         for host in BLOCKED.findall(lines.rpartition(b"\n")[0]):
             for command in self._commands.values():
                 command.note_blocked(key, host.decode())
-
-
-class Command(Spawner):
-    """The spawner of one job."""
-
-    def __init__(self, sandbox: Sandbox) -> None:
-        super().__init__(sandbox.loop)
-        self.has_started = self._has_ended = self._is_given_up = False
-        self._session = 0
-        self._policy: Optional[bytes] = None  # as it was when its terminal began
-        self.status: Message = {}  # the job's, to which we add what the sandbox did
-        self._sandbox = sandbox
-        self._deadline = sandbox.loop.timer(
-            lambda: sandbox.end("its inner process stopped answering")
-        )
-
-    def start(
-        self,
-        program: Program,
-        on_start: Callable[[int], object],
-        on_exit: Callable[[Optional[int]], object],
-        on_failure: Callable[[Failure], object],
-    ) -> None:
-        self._on_start, self._on_exit, self._on_failure = on_start, on_exit, on_failure
-        self._policy = read_policy() if program.terminal else None
-        self._sandbox.start(self, program)
-        self._stdout = [os.dup(program.descriptors[1])]
-        self._deadline.set(STARTS_WITHIN)
-
-    def check_typing(self) -> None:
-        """Or a shell would take new commands under the old policy for as long as it lives."""
-        if read_policy() != self._policy:
-            raise Failure("old-policy")
-
-    def kill_all(self) -> None:
-        if self._has_ended:
-            self._sandbox.end("a command in it could not be killed")
-            return
-        # On a busy host its start, or the report of its end, may only be late.
-        self._is_given_up = True
-        self._deadline.set(0 if self._sandbox.is_stopped else REPORTS_WITHIN)
-        if self._session:
-            with contextlib.suppress(OSError):
-                os.killpg(self._session, signal.SIGKILL)
-
-    def started(self) -> None:
-        self._session, self.has_started = pid_outside(self._stdout[0]), True
-        self._let_go()
-        self._on_start(self._session)
-        if self._is_given_up:
-            self.kill_all()
-
-    def failed(self, failure: Failure) -> None:
-        self._let_go()
-        self._on_failure(failure)
-
-    def exited(self, code: Optional[int]) -> None:
-        self._has_ended = True
-        self._let_go()
-        self._on_exit(code)
-
-    def lost(self, why: str) -> None:
-        """Even one that was not reported as started may have run."""
-        self.status["sandbox_ended"] = why
-        if not self.has_started:
-            self.started()
-        self.exited(128 + signal.SIGKILL)
-
-    def note_blocked(self, key: str, host: str) -> None:
-        blocked = self.status.setdefault(key, [])
-        if host not in blocked and len(blocked) < MAX_BLOCKED:
-            blocked.append(host)
-
-    def leave_blocked_to(self, later: "Command") -> None:
-        """srt does not say who asked. The later command is the likelier, and one report will do."""
-        for host in later.status.get("maybe_blocked", []):
-            if host in self.status.get("maybe_blocked", []):
-                self.status["maybe_blocked"].remove(host)
-
-    def _let_go(self) -> None:
-        self._deadline.cancel()
-        _close_all(self._stdout)
-
-
-def pid_outside(descriptor: int) -> int:
-    """The process that the inside has made the owner of an open file that we share; 0 if it has
-    gone. The kernel translates its number, and accepts none from outside the sandbox."""
-    _, pid = struct.unpack("ii", fcntl.fcntl(descriptor, F_GETOWN_EX, bytes(8)))
-    return int(pid)
-
-
-def _end_with_parent(number: int = signal.SIGTERM) -> None:
-    os.setsid()
-    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, int(number), 0, 0, 0)
-
-
-def _close_all(descriptors: List[int]) -> None:
-    while descriptors:
-        os.close(descriptors.pop())

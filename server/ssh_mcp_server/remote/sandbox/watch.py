@@ -15,6 +15,7 @@ import time
 from collections import deque
 from typing import Callable, Deque, Dict, Iterable, Iterator, List, Optional, Set, Tuple
 
+from ..login import stamp
 from ..loop import Loop, read
 from ..protocol import Failure
 from .paths import entries, lies_in
@@ -192,6 +193,11 @@ class Watch:
         below = [each for step in following if step for each in step.alternatives()]
         if below:
             self._unvisited.append((path, below, is_new))
+
+
+def stamp_of(*paths: str) -> str:
+    """Changes when one of them does, which covers the time before they are watched."""
+    return repr([stamp(os.path.expanduser(path)) for path in paths])
 
 
 def _at_limit(name: str) -> Failure:
