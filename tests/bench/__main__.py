@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from . import bundles, commands, files, fleets, hosts, jobs, report, soak, tasks
+from . import bundles, commands, files, fleets, footprint, hosts, jobs, report, soak, tasks
 from .stage import Stage
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -22,6 +22,7 @@ TIMED = (
     commands.floods,
     commands.large_input,
     commands.read_tool,
+    footprint.footprint,
     jobs.jobs,
     jobs.terminals,
     hosts.sandbox,
