@@ -57,6 +57,11 @@ async def test_the_fix_keeps_a_job_that_already_runs(bundle, booted, admin):
 
 async def test_a_kill_for_memory_is_told_from_any_other(bundle, booted):
     kill_at_logout(booted)  # in a scope of our own, systemd would by default stop all the rest too
+    # Without a limit, the emulated machine would thrash for minutes before the kill.
+    booted.root("""
+        mkdir /etc/systemd/system/user-.slice.d
+        printf '[Slice]\\nMemoryMax=100M\\n' >/etc/systemd/system/user-.slice.d/limit.conf
+        systemctl daemon-reload""")
     async with bundle.serve() as box:
         job = job_id(await box.text(WORK, until="begun"))
         text = await box.text("tail /dev/zero")

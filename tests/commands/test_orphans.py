@@ -81,3 +81,12 @@ async def test_a_kill_finds_daemons_that_hide_their_environment(bundle_for, acco
         await box.text(job=job, stop=True)
         assert not account.processes("retitled")
         assert [agent.pid for agent in account.processes("ssh-agent")] == [int(spared.split()[0])]
+
+
+async def test_the_list_asks_other_supervisors_for_their_latest(bundle_for):
+    bundle = bundle_for()
+    async with bundle.serve() as one, bundle.serve() as other:
+        await other.text("true")
+        job = job_id(await one.text("sleep 0.5; expr 7000 + 1; sleep 999", background=True))
+        await one.text(job=job, until="7001")
+        assert "7001" in await other.text(job="list")

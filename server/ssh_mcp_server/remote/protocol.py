@@ -3,20 +3,21 @@
 A frame is the byte 0x1e, a JSON object on one line, and then a body of `size` bytes. What stands
 between frames, such as a login's greeting, is noise. docs/architecture.md lists the fields.
 
-    request  asks the supervisor to                      ends with
-    input    hold part of a command's stdin              nothing
-    run      start a command, then do as `wait`          output..., answer
-    wait     type to a job or stop it, then wait for it  output..., answer
-    done     forget a job, or keep its output an hour    nothing
-    search   read a job's output by line or by pattern   part..., answer
-    list     list the jobs                               part..., answer
-    call     run one of its own functions                part..., answer
-    sandbox  get a sandbox ready for a plan                part..., answer
+    request  asks the supervisor to                        ends with
+    input    hold part of a command's stdin                nothing
+    run      start a command, then do as `wait`            output..., answer
+    wait     type to a job, stop it or move its deadline,  output..., answer
+             then wait for it
+    done     forget a job, or keep its output an hour      nothing
+    search   read a job's output by line or by pattern     part..., answer
+    list     list the jobs                                 part..., answer
+    sandbox  get a sandbox ready, probe it, or add to      part..., answer
+             its policy
     attach   let an earlier one serve this channel         answer
-    bye      stop waiting for this client to come back   nothing
+    bye      stop waiting for this client to come back     nothing
 
-Each event carries the `id` of its request, and `failed` may take the place of any `answer`. All
-requests but `run` and `call` are safe to send again.
+The first event is `hello`. Each later one carries the `id` of its request, and `failed` may take
+the place of any `answer`. All requests but `run` are safe to send again.
 """
 
 import json

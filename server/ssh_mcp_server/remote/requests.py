@@ -1,6 +1,5 @@
 """Answers the requests that protocol.py lists, for the jobs that are here."""
 
-import importlib
 import os
 from typing import TYPE_CHECKING, List, Optional
 
@@ -20,10 +19,10 @@ from .store import Store
 from .wait import Wait, check_pattern
 
 if TYPE_CHECKING:
-    from .sandboxes import Sandboxes
+    from .sandbox.session import Sandboxes
 
 MAX_STDIN = 64 << 20
-SEARCH_SECONDS, CALL_SECONDS = 10, 120
+SEARCH_SECONDS = 10
 
 
 class Requests:
@@ -131,21 +130,8 @@ class Requests:
     def list_own(self, peer: Peer, request: Message, body: bytes) -> None:
         peer.answer(request, {"rows": self._registry.rows()})
 
-    def call(self, peer: Peer, request: Message, body: bytes) -> None:
-        """Runs one of our own functions, outside any wrapper. No user's command comes this way."""
-        from .forked import answer_with
-
-        module, _, name = request["function"].partition(".")
-        function = getattr(importlib.import_module(f"remote.{module}"), name)
-
-        def work() -> object:
-            os.environ.update(self._login.environment)
-            return function(**request["arguments"])
-
-        answer_with(self._loop, peer, request, work, CALL_SECONDS)
-
     def open_sandbox(self, peer: Peer, request: Message, body: bytes) -> None:
-        from .sandboxes import Sandboxes
+        from .sandbox.session import Sandboxes
 
         self.sandboxes = self.sandboxes or Sandboxes(self._loop, self._login.environment)
         self.sandboxes.open(peer, request)

@@ -104,7 +104,6 @@ class Supervisor:
             "done": requests.done,
             "search": requests.search,
             "list": requests.list_all if peer is self._channel else requests.list_own,
-            "call": requests.call,
             "sandbox": requests.open_sandbox,
             "attach": self._attach,
             "bye": self._bye,

@@ -99,7 +99,8 @@ function Read-Log($id) {
 
 function Get-Folders {
     if ([IO.Directory]::Exists($store)) {
-        [IO.DirectoryInfo]::new($store).GetDirectories() | Sort-Object LastWriteTimeUtc -Descending
+        [IO.DirectoryInfo]::new($store).GetDirectories() | Where-Object Name -CMatch '^[0-9a-f_]{10,17}$' |
+            Sort-Object LastWriteTimeUtc -Descending
     }
 }
 
@@ -128,6 +129,6 @@ function Get-OwnersOfRunning {
 function Remove-OldLogs {
     foreach ($folder in Get-Folders) {
         $old = $folder.LastWriteTimeUtc -lt [DateTime]::UtcNow.AddDays(-7)
-        if ($old -and (Get-StoredStatus $folder.Name).state -ne 'running') { $folder.Delete($true) }
+        if ($old -and (Get-StoredStatus $folder.Name).state -in 'ended', 'lost') { $folder.Delete($true) }
     }
 }

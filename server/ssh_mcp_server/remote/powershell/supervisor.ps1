@@ -1,4 +1,4 @@
-# The supervisor of a Windows host. It speaks protocol.py, less terminals and `call`, and is written
+# The supervisor of a Windows host. It speaks protocol.py, less terminals and srt, and is written
 # for Windows PowerShell 5.1 as well as PowerShell 7. A failure is thrown as `REASON DETAIL`.
 #
 # Given: stdin, supervisor, bundle, workerScript, and the other scripts of this folder.
