@@ -123,6 +123,8 @@ async def test_without_a_policy_the_settings_make_one(host):
     host.write(".aws/credentials", "secret")
     async with host.serve("--allow-write", "~/site", "--allow-domain", "*.a.invalid") as box:
         said = await box.text("touch site/a; cat .aws/credentials 2>/dev/null")
+        (tool,) = (await box.client.list_tools()).tools
+        assert "Writable: ~/site and $TMPDIR. Network: *.a.invalid, a.invalid" in tool.description
         assert said == "[exit 1]"
         assert (host.home / "site/a").exists() and not policy.exists()
         assert "add it to this server's allow_write setting" in await box.text("touch ~/work/a")

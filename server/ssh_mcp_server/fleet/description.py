@@ -1,5 +1,6 @@
 """Tells the model a fleet's hosts and the limits of each. Hosts that are alike share a line."""
 
+from ..sandbox.description import describe_sandbox
 from ..settings import Settings, wrapper
 from . import names
 from .roster import Roster
@@ -55,7 +56,7 @@ def _traits(host: Settings, fleet: Settings, any_terminals: bool) -> list[str]:
     if (wrapped := wrapper.parse(host.wrapper)).wraps:
         traits.append(f"Runs under `{host.wrapper[:100]}`.")
     if wrapped.srt:
-        traits.append("The sandbox limits writes and network.")
+        traits.append(describe_sandbox(host))
     if set(fleet.tools) - {"hosts"} != set(host.tools):
         traits.append(f"Only these tools: {', '.join(host.tools) or 'none'}.")
     if host.roots:

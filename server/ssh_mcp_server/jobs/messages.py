@@ -98,8 +98,6 @@ def problem_of(failure: Failure, job_id: str) -> Problem:
         case "old-policy":
             cause = "Nothing was typed: the sandbox's policy has changed since this terminal began."
             return BadInput(cause, "Stop it, and start a new one.")
-        case "sandbox":
-            return NotStarted(f"Nothing ran. {failure.detail}.")
         case "too-slow":
             return BadInput(f"That was given up: {failure.detail}.", "Use a simpler pattern.")
     return Problem(f"The supervisor on the host failed ({failure.reason}): {failure.detail}")

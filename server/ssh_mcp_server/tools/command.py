@@ -9,6 +9,7 @@ from ..person import Caller
 from ..results.output import Excerpt
 from ..results.result import Result
 from ..runner import Call, Patience, Runner
+from ..sandbox.description import describe_sandbox
 from ..settings import LONGEST
 from .base import Arguments, Definition, Reply, Tool
 
@@ -94,7 +95,7 @@ def describe_host(runner: Runner) -> str:
     if runner.wrapper.wraps:
         parts.append(f"Runs under `{settings.wrapper[:100]}`.")
     if runner.wrapper.srt:
-        parts.append("The sandbox limits writes and network.")
+        parts.append(describe_sandbox(settings))
     return " ".join(parts)
 
 
