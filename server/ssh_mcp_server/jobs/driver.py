@@ -27,6 +27,7 @@ class Capability(StrEnum):
     BACKGROUND = "background"
     TERMINAL = "terminal"
     SUDO = "sudo"
+    REVERT = "revert"
     UNTIL = "until"
     SEARCH = "find or line"
     NEW_DEADLINE = "timeout with job"

@@ -284,6 +284,7 @@ def _needs_of(request: Request | None, wait: Wait) -> list[Capability]:
             Capability.BACKGROUND: request.background,
             Capability.TERMINAL: request.terminal,
             Capability.SUDO: request.sudo,
+            Capability.REVERT: request.revert,
             Capability.BARE_ENTER: not request.command.strip(),
         }
     return [capability for capability, is_needed in needs.items() if is_needed]

@@ -48,6 +48,7 @@ class PowerShell(Supervised):
     summary = "PowerShell, through the supervisor"
     capabilities = frozenset(Capability) - {
         Capability.SUDO,
+        Capability.REVERT,
         Capability.ANSWERS_SUDO,
         Capability.BARE_ENTER,
     }

@@ -17,6 +17,7 @@ class Request:
     terminal: bool = False
     sudo: bool = False
     read_only: bool = False
+    revert: "Request | None" = None  # the host runs it if no fresh login follows this one
     is_tools_own: bool = False  # a tool composed it, and can simply repeat it
     sink: Sink | None = None  # gets all output as it comes, in place of a result
 

@@ -44,6 +44,8 @@ class Supervised(Driver):
         job = self._supervisors.new_job(channel)
         try:
             fields, stdin = await self.describe(request, channel)
+            if request.revert:
+                fields["revert"] = await self._describe_revert(request.revert, channel)
             last_part = max(len(stdin) - protocol.MAX_BODY, 0)
             await channel.send_input(job, stdin[:last_part])
         except BaseException:
@@ -84,6 +86,11 @@ class Supervised(Driver):
 
     def start_afresh(self) -> None:
         self._supervisors.last = None
+
+    async def _describe_revert(self, revert: Request, channel: SupervisorChannel) -> Message:
+        fields, stdin = await self.describe(revert, channel)
+        own = {"job": channel.new_job_id(), "title": revert.title, "timeout": revert.timeout}
+        return fields | own | {"stdin": stdin.decode()}
 
     async def _start_and_greet(self, session: "Session") -> SupervisorChannel:
         channel = await self.start_supervisor(session)

@@ -27,6 +27,7 @@ MAX_HEADER = 4 << 20  # a command of 120 kB, quoted for a wrapper and then for J
 MAX_BODY = 128 << 10
 MAX_NOISE = 4096
 COLUMNS, ROWS = 200, 50  # of every terminal
+REVERTS_AFTER = 60  # seconds
 SUDO_PROMPT = "[sudo] password: "
 START = b"\x1e{"
 

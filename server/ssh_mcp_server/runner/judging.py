@@ -47,6 +47,9 @@ def judge(request: Request, settings: Settings, dialect: str) -> Judged:
     request = replace(request, functions=not (request.read_only or settings.allow_lists))
     if request.read_only:
         request = replace(request, environment=verdict.READ_ONLY_ENVIRONMENT)
+    if request.revert:
+        revert = judge(request.revert, settings, dialect)
+        request, reason = replace(request, revert=revert.request), reason or revert.reason
     if not (request.terminal and request.stdin):
         return Judged(request, reason)
     keys = request.stdin.decode(errors="replace")

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from .call import Call
 
 STREAMS = ("stdout", "stderr")
-AS_THE_HOST_GOES_DOWN = (0, 129, 137, 143)  # exit codes: it asked for that, or was ended by it
 WAITING = {
     "input": "waiting for input",
     "password": "waiting for a password",

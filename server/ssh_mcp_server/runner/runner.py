@@ -11,6 +11,7 @@ from ..jobs.driver import Capability
 from ..jobs.engine import Jobs
 from ..jobs.host import Host
 from ..jobs.job import Job
+from ..jobs.owner import Owner
 from ..jobs.request import Request
 from ..person import Caller
 from ..records.audit import Audit, Entry
@@ -20,7 +21,8 @@ from ..ssh.jump_hosts import JumpHosts
 from ..threads import Tasks
 from .call import Call
 from .judging import Judged, judge
-from .news import News
+from .restarts import Restarts
+from .reverts import Reverts
 from .way_in import WayIn
 
 if TYPE_CHECKING:
@@ -46,11 +48,13 @@ class Runner:
         self.wrapper = wrapper.parse(settings.wrapper)
         self.host = Host(settings, on_step, jump_hosts)
         self.jobs = Jobs(self.host)
-        self.news = News(self.jobs)
+        self.restarts = Restarts(self.jobs)
+        self.reverts = Reverts(self)
         self.way_in = WayIn(self.host)
         self.audit = Audit(settings, lambda text: redact(text, settings.redact, is_command=True))
         self.offers_sudo = self.host.secrets.has("sudo_password")
         self.sudo_rejected = False  # another try with the same password could lock the account
+        self._has_told_of_jobs = False
         self._watching = Tasks()
         self._attachments: dict[object, object] = {}
 
@@ -61,7 +65,7 @@ class Runner:
             yield Call(self, tool, entry, caller)
 
     def request(
-        self, command: str, cwd: str | None = None, timeout: float | None = None, **more: Any
+        self, command: str, cwd: str | None = None, timeout: float | None = None, revert: str = "", **more: Any
     ) -> Request:
         """Fills in the settings' cwd and timeout. A call may shorten the timeout or lengthen it."""
         folders = [folder for folder in (self.settings.cwd, cwd) if folder]
@@ -70,6 +74,8 @@ class Runner:
             folders = [cwd]
         if timeout is None and not (more.get("background") or more.get("terminal")):
             timeout = self.settings.timeout
+        if revert:  # in the same folder, and as the same account
+            more["revert"] = self.request(revert, cwd, sudo=more.get("sudo", False))
         return Request(command, tuple(folders), timeout, **more)
 
     def judge(self, request: Request) -> Judged:
@@ -96,6 +102,11 @@ class Runner:
         return self.host.busy
 
     @property
+    def is_expected_back(self) -> bool:
+        """If it is out of reach. Then a call waits for it without being asked to."""
+        return self.restarts.is_expected or self.reverts.are_pending
+
+    @property
     def encoding(self) -> str:
         """Of the host's text. Its locale is known after the first command."""
         driver = self.jobs.line.driver
@@ -107,9 +118,9 @@ class Runner:
     async def reconnect(self) -> None:
         """The next call logs in afresh, unless that would give up the last way in."""
         if self.host.may_be_last_way_in and self.connected:
-            if problem := await self.way_in.why_no_new_login():
+            if problem := await self.way_in.try_new_login():
                 raise NotStarted(
-                    f"Nothing ran, and the session was kept: a new login fails. {problem}",
+                    f"Nothing ran, and the session was kept: a new login fails. {problem.cause}",
                     "Repair that first, without reconnect.",
                 )
             self.host.may_be_last_way_in = False
@@ -145,6 +156,14 @@ class Runner:
                 "Nothing ran. sudo did not accept the password earlier, so it is not tried again.",
                 f"Correct {name}, then restart the server.",
             )
+
+    def take_earlier_jobs(self, asker: Owner) -> list[str]:
+        """The first time, a sentence about the jobs that ran before this process came."""
+        running = [] if self._has_told_of_jobs else self.jobs.line.first_greeting.get("running", [])
+        self._has_told_of_jobs = True
+        count = sum(asker.may_stop(Owner.read(owner)) for owner in running)
+        are = "job from earlier is" if count == 1 else "jobs from earlier are"
+        return [f'{count} {are} running: see job: "list"'] if count else []
 
     def record_its_end(self, job: Job, entry: Entry) -> None:
         """Whether or not anyone asks for the job again."""

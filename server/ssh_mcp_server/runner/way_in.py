@@ -2,6 +2,7 @@
 
 import asyncio
 
+from ..errors import ConnectFailed, Problem
 from ..jobs.host import Host
 from ..jobs.job import Job
 
@@ -26,19 +27,19 @@ class WayIn:
 
     async def check(self) -> list[str]:
         was_locked_out = self._host.may_be_last_way_in
-        problem = await self.why_no_new_login()
+        problem = await self.try_new_login()
         self._host.may_be_last_way_in = bool(problem)
         if not problem:
             return ["New logins work again"] if was_locked_out else []
         return [
-            f"WARNING: a new login now fails. {problem} This session may be the last way in, so it"
-            " is kept open. Undo the change now, and tell the user"
+            f"WARNING: a new login now fails. {problem.cause} This session may be the last way in,"
+            " so it is kept open. Undo the change now, and tell the user. Give such a command a"
+            " revert next time"
         ]
 
-    async def why_no_new_login(self) -> str | None:
+    async def try_new_login(self) -> Problem | None:
         try:
             async with asyncio.timeout(NEW_LOGIN_WITHIN):
-                problem = await self._host.try_new_login()
+                return await self._host.try_new_login()
         except TimeoutError:
-            return f"The host did not answer within {NEW_LOGIN_WITHIN} s."
-        return problem.cause if problem else None
+            return ConnectFailed("route", f"The host did not answer within {NEW_LOGIN_WITHIN} s.")

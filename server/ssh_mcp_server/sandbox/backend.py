@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import NotStarted
 from ..jobs.channel import SupervisorChannel
-from ..jobs.driver import OnOutput
+from ..jobs.driver import Capability, OnOutput
 from ..jobs.host import Host
 from ..jobs.posix import NoPython, Posix
 from ..jobs.request import Request
@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 
 class Sandboxed(Posix):
     summary = "posix, in an srt sandbox"
+    # Nothing in the sandbox can lock the account out.
+    capabilities = Posix.capabilities - {Capability.REVERT}
+    why_limited = "commands run in the srt sandbox"
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)

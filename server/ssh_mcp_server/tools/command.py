@@ -20,7 +20,7 @@ KINDS = {
     "raw": "a command, sent as is with no shell,",
 }
 # The arguments that each use of the tool takes.
-STARTING = {"command", "cwd", "timeout", "stdin", "background", "terminal", "sudo", "wait", "until"}
+STARTING = {"command", "cwd", "timeout", "stdin", "background", "terminal", "sudo", "revert", "wait", "until"}
 USES = {
     "command": STARTING,
     'job: "list"': {"job"},
@@ -31,7 +31,7 @@ USES = {
 NEEDS = {
     **{
         name: Capability(name)
-        for name in ("cwd", "stdin", "background", "terminal", "until", "sudo")
+        for name in ("cwd", "stdin", "background", "terminal", "until", "sudo", "revert")
     },
     **dict.fromkeys(["find", "line"], Capability.SEARCH),
 }
@@ -62,6 +62,7 @@ def parameters(runner: Runner) -> dict[str, dict[str, Any]]:
             "minimum": 0,
         },
         "until": argument("string", "Regex: return once new output matches"),
+        "revert": argument("string", "With a firewall, sshd or network change: the command that undoes it, run if no new login works"),
         "job": argument("string", 'In place of command: id to wait for, or "list"'),
         "stop": argument("boolean", "Kill the job"),
         "find": argument("string", "Regex: search the job's whole output"),
@@ -72,6 +73,8 @@ def parameters(runner: Runner) -> dict[str, dict[str, Any]]:
         found["stdin"]["description"] = "With job: typed to its terminal; end lines with \\n"
     else:
         del found["terminal"]
+    if runner.wrapper.srt:
+        del found["revert"]
     if runner.offers_sudo:
         found["sudo"] = argument("boolean", "Run as root")
     return {k: schema for k, schema in found.items() if k not in NEEDS or runner.offers(NEEDS[k])}
@@ -191,7 +194,7 @@ async def _carry_out(call: Call, use: str, given: Arguments, read_only: bool) ->
     if use == "find or line":
         return await call.search(given["job"], given.get("find"), given.get("line"))
     return await call.follow(
-        given["job"], patience, stop=use == "stop", keys=given.get("stdin", "")
+        given["job"], patience, stop=use == "stop", text=given.get("stdin", "")
     )
 
 

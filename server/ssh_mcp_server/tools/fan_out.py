@@ -130,7 +130,9 @@ async def _on_host(
     given = tool_of(runner, verb).definition.check(arguments)
     if reconnect := given.pop("reconnect", False):
         await runner.reconnect()
-    if not runner.connected:
+    # A host that has answered before is waited for, if the call says so or it is restarting.
+    is_awaited = runner.is_expected_back or ("wait" in given and runner.jobs.line.driver)
+    if not (runner.connected or is_awaited):
         await _log_in(verb, given, runner, logins, caller)
     if reconnect and not given:
         return replace(report.remark("logged in afresh"), notes=runner.host.take_notices())

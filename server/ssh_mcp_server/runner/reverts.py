@@ -1,0 +1,162 @@
+"""The client's part in `revert`: it makes the fresh login that stops the host's clock, and says
+what happened. The host's part, which needs no client, is remote/revert.py."""
+
+import asyncio
+import contextlib
+import time
+from enum import Enum, auto
+from typing import TYPE_CHECKING
+
+from ..errors import Problem
+from ..jobs import messages
+from ..jobs.job import Job
+from ..jobs.line import is_passing, persist
+from ..jobs.owner import Owner
+from ..person import Caller
+from ..remote.protocol import REVERTS_AFTER, Message
+from ..threads import Tasks
+from . import listing
+
+if TYPE_CHECKING:
+    from .runner import Runner
+
+LOOKS_FOR = 20  # seconds, in each request about a job
+OUTAGE = 600  # seconds after which we stop asking a host that has not come back
+
+
+class Stage(Enum):
+    COMMAND_RUNS = auto()
+    TRYING_A_LOGIN = auto()
+    CLOCK_RUNS = auto()  # the login was refused, and another try could get us banned
+    OVER = auto()
+
+
+class Pending:
+    def __init__(self, revert_id: str, command: Job) -> None:
+        self.id, self.command = revert_id, command
+        self.stage = Stage.COMMAND_RUNS
+        self.why_no_login = ""
+        self.runs_by = 0.0  # on time.monotonic, once the command has ended
+
+
+class Reverts:
+    def __init__(self, runner: "Runner") -> None:
+        self._runner, self._jobs = runner, runner.jobs
+        self._pending: list[Pending] = []
+        self._unsaid: list[str] = []
+        self._has_looked_back = False
+        self._watching = Tasks()
+
+    @property
+    def are_pending(self) -> bool:
+        """Then a call waits for a host that is out of reach, as the revert may bring it back."""
+        return bool(self._pending)
+
+    def watch(self, job: Job) -> None:
+        """Whether or not anyone asks for the job again."""
+        assert job.staged
+        if job.status.outcome != "not started":
+            self._pending.append(Pending(job.staged.fields["revert"]["job"], job))
+            self._watching.start(self._see_through(self._pending[-1]))
+
+    def covers(self, job: Job) -> bool:
+        return any(pending.command is job for pending in self._pending)
+
+    async def wait_for_verdict(self, job: Job, deadline: float) -> None:
+        """Once the command has ended: for the login, and for the revert if it is due in time."""
+        for pending in [one for one in self._pending if one.command is job]:
+            while pending.stage is not Stage.OVER and time.monotonic() < deadline:
+                is_due_later = pending.stage is Stage.CLOCK_RUNS and pending.runs_by > deadline
+                if is_due_later or not job.status.has_ended:
+                    break
+                await asyncio.sleep(0.02)
+
+    async def news(self, asker: Owner, caller: Caller) -> list[str]:
+        if not self._has_looked_back:  # an earlier chat's, whose client had gone
+            self._has_looked_back = True
+            for revert_id in self._jobs.line.first_greeting.get("reverts", []):
+                with contextlib.suppress(Problem):
+                    await self._jobs.find(revert_id, asker, caller)
+                    self._unsaid.append(await self._outcome(revert_id, asker))
+        said, self._unsaid = self._unsaid, []
+        return said + [warning for one in self._pending if (warning := _warning(one))]
+
+    async def _see_through(self, pending: Pending) -> None:
+        try:
+            with self._runner.host.in_use():
+                self._unsaid += await self._settle(pending)
+        except Problem as problem:
+            self._unsaid.append(f"Whether the revert ran is not known. {problem.cause}")
+        finally:
+            pending.stage = Stage.OVER
+            self._pending.remove(pending)
+
+    async def _settle(self, pending: Pending) -> list[str]:
+        while (answer := await self._ask(pending, waits_for="clock"))["state"] == "armed":
+            pass
+        if answer["state"] == "counting":
+            pending.stage = Stage.TRYING_A_LOGIN
+            pending.runs_by = time.monotonic() + answer["seconds_left"]
+            if await self._logs_in_afresh(pending):
+                answer = await self._ask(pending, confirm=True)
+        pending.stage = Stage.CLOCK_RUNS
+        while answer["state"] in ("counting", "running"):
+            answer = await self._ask(pending)
+        if answer["state"] == "confirmed":
+            return ["A fresh login works, so the revert will not run"]
+        assert pending.command.owner
+        outcome = await self._outcome(pending.id, pending.command.owner)
+        return [outcome, *await self._runner.way_in.check()]
+
+    async def _logs_in_afresh(self, pending: Pending) -> bool:
+        async def attempt() -> None:
+            if problem := await self._runner.way_in.try_new_login():
+                pending.why_no_login = problem.cause
+                raise problem
+
+        with contextlib.suppress(Problem):
+            await persist(attempt, pending.runs_by)
+            return True
+        self._runner.host.may_be_last_way_in = True
+        return False
+
+    async def _ask(self, pending: Pending, **fields: object) -> Message:
+        request = messages.status_request(pending.id, LOOKS_FOR) | fields
+        gives_up_at = time.monotonic() + OUTAGE
+        refusals = 0
+        while True:
+            try:
+                answer: Message = await self._jobs.ask(request, Caller())
+            except Problem as problem:
+                # A refused login gets one more try, for when the revert has run.
+                refusals += not is_passing(problem)
+                if refusals > 1 or time.monotonic() > gives_up_at:
+                    raise
+                pending.why_no_login = problem.cause
+                await asyncio.sleep(2 if is_passing(problem) else REVERTS_AFTER + 10)
+            else:
+                return answer
+
+    async def _outcome(self, revert_id: str, asker: Owner) -> str:
+        """Once this is told, the host forgets the revert."""
+        rows = await self._jobs.rows(asker, Caller())
+        if not (row := next((row for row in rows if row["job"] == revert_id), None)):
+            return "The revert left no record, so whether it ran is not known"
+        with self._runner.audit.call("revert", row["title"]) as entry:
+            entry.update(job=revert_id, exit_code=row.get("exit"))
+        if row.get("exit") == 0 and self._jobs.line.driver:  # else its output may be needed
+            self._jobs.line.driver.done(revert_id, keep=False)
+        ran = listing.of([row], self._runner.settings).replace("\n    ", "; its last line: ")
+        return f"No fresh login succeeded in time, so the host ran the revert: {ran}"
+
+
+def _warning(pending: Pending) -> str:
+    if not pending.why_no_login:
+        return ""
+    when = f"{REVERTS_AFTER} s after the command's end"
+    if pending.runs_by:
+        when = f"in {listing.duration(pending.runs_by - time.monotonic())}"
+    return (
+        f"WARNING: a new login fails. {pending.why_no_login} The host runs the revert {when};"
+        " a later result says how that went"
+    )
