@@ -16,7 +16,9 @@ async def test_a_reboot_is_one_call(build, booted, admin, via):
     async with build(*login_flags(admin, booted), "--longest-wait", 600).serve(env=env) as box:
         job = job_id(await box.text("echo working; sleep 9001", background=True, until="working"))
         text = await box.text("sudo reboot", wait=600)
-        assert re.search(rf"The host restarted \d+ \w+ ago. These jobs are over: {job} ", text), text
+        assert re.search(rf"The host restarted \d+ \w+ ago. These jobs are over: {job} ", text), (
+            text
+        )
         now = await box.text("cat /proc/sys/kernel/random/boot_id")
         assert now == f"{booted.boot_id()}\n[exit 0]" and before not in now
         assert "The host restarted while the job ran" in await box.error(job=job)

@@ -77,7 +77,9 @@ async def test_a_new_chat_is_told_of_earlier_jobs_once(bundle_for, account):
         work = "echo epoch 1; echo epoch 2; sleep 9001"
         job = job_id(await box.text(work, cwd="a:b", until="epoch 2"))
     async with bundle.serve() as box:
-        assert await box.text("true") == '[1 job from earlier is running: see job: "list"]\n[exit 0]'
+        assert (
+            await box.text("true") == '[1 job from earlier is running: see job: "list"]\n[exit 0]'
+        )
         assert await box.text("true") == "[exit 0]"
         row = rf"{job}  running, began \d+ s ago, timeout in \d+ min, in a:b  {work}\n    epoch 2"
         assert re.fullmatch(row, await box.text(job="list"))
@@ -94,7 +96,7 @@ async def test_wait_covers_a_host_that_is_down(build, account, new_sshd):
     async with build(*login_flags(account, sshd)).serve() as box:
         await box.text("true")
         sshd.close()
-        text = await box.error("echo no >>ran")
+        text = await box.error("echo no >>ran", reconnect=True)
         assert "Nothing ran, as the host is down" in text and "fail2ban" not in text
         assert "wait longer" in await box.error("echo no >>ran", wait=0.5)
         call = asyncio.create_task(box.text("echo once >>ran; cat ran", wait=45))
@@ -109,7 +111,7 @@ async def test_a_refused_login_is_not_tried_again_while_waiting(build, account, 
     flags = ["--host", f"{account.name}@127.0.0.1:{sshd.port}"]
     async with build(*flags).serve(env={"MCP_BOX_PASSWORD": "wrong"}) as box:
         await box.error("true", wait=45)
-    assert sshd.log.read_text().count("Failed password") == 1
+    assert sshd.log.read_text().count("Authentication failure") == 1
 
 
 async def test_a_stopped_ssh_does_not_hold_a_call(bundle_for):

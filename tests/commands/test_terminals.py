@@ -189,7 +189,7 @@ async def test_limits_turn_terminals_off(bundle_for, flags):
         job = (await start(box, "bash")).job
     async with bundle.serve(*flags) as box:
         assert "no argument 'terminal'" in await box.error("bash", terminal=True)
-        assert "Refused by rule job" in await box.error(job=job, stdin="id\n")
+        assert "Refused by rule" in await box.error(job=job, stdin="id\n")
 
 
 async def test_the_first_input_need_not_be_a_whole_shell_command(bundle_for):

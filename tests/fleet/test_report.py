@@ -4,7 +4,7 @@ import random
 import pytest
 
 from ssh_mcp_server.fleet import report
-from ssh_mcp_server.results.output import Excerpt
+from ssh_mcp_server.results.excerpt import Excerpt
 from ssh_mcp_server.results.result import Result
 
 pytestmark = pytest.mark.quick

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..results.output import Excerpt, share
+from ..results.excerpt import Excerpt, share
 from ..results.result import Result
 
 NEW_HOST_KEY = re.compile(r"First connection to .*, recorded in (.+?)\.?")

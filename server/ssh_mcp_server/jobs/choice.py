@@ -2,8 +2,8 @@
 
 from ..person import Caller
 from ..settings import Settings, validate, wrapper
+from ..ssh.host import Host
 from .driver import Driver
-from .host import Host
 
 
 def dialect_of(settings: Settings, server_version: str | None) -> str:

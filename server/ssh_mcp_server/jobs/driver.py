@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ..errors import NotStarted, Problem
 from ..person import Caller
 from ..remote.protocol import Failure, Message
-from .host import Host
+from ..ssh.host import Host
 from .request import Request
 
 # Gets an `output` event, which has `stream`, `offset` and perhaps `line`, and its bytes.

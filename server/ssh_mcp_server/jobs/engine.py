@@ -11,10 +11,10 @@ from typing import Any
 from ..errors import BadInput, LinkLost, NotStarted, Problem, Refused
 from ..person import Caller
 from ..remote.protocol import Failure, Message
+from ..ssh.host import Host
 from ..threads import Tasks
 from . import messages
 from .driver import Capability, Driver, Staged, with_problem
-from .host import Host
 from .job import Job
 from .line import Line, persist
 from .owner import Owner
@@ -245,6 +245,8 @@ class Jobs:
         if not JOB_ID.fullmatch(job_id):
             raise messages.no_such_job(job_id)
         answer = await self.ask(messages.status_request(job_id), caller)
+        if answer["state"] not in set(State):  # a revert is no job until it runs
+            raise messages.no_such_job(job_id)
         job = Job(job_id, Owner.read(answer.get("owner")), await self.line.open(caller))
         job.status = status_of(answer)
         if job.status.terminal:

@@ -3,8 +3,8 @@
 from ..errors import LinkLost
 from ..person import Caller
 from ..remote.protocol import Failure, Message
+from ..ssh.host import Host
 from .driver import Capability, Driver, OnOutput, Staged
-from .host import Host
 from .messages import problem_of
 from .request import Request
 from .work import Work, details_of

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, TypeVar
 from ..errors import LinkLost, Problem, is_unreachable
 from ..person import Caller
 from ..remote.protocol import Message
+from ..ssh.host import Host
 from . import choice
 from .driver import Driver
-from .host import Host
 
 if TYPE_CHECKING:
     from ..ssh.session import Session

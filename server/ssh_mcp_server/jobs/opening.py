@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import ChannelRefused, LinkLost
 from ..person import Caller
-from .host import Host
+from ..ssh.host import Host
 
 if TYPE_CHECKING:
     from ..ssh.channel import Channel

@@ -16,10 +16,10 @@ from ..errors import NotStarted
 from ..person import Caller
 from ..remote.protocol import SUDO_PROMPT, Failure, Message
 from ..settings import wrapper
+from ..ssh.host import Host
 from . import messages, shell_text, wrapping
 from .channel import SupervisorChannel
 from .driver import Capability, Driver, OnOutput, Staged, with_problem
-from .host import Host
 from .line import persist
 from .request import Request
 from .supervised import Supervised, is_supervised

@@ -10,11 +10,11 @@ from .. import remote
 from ..errors import BadInput, NotStarted
 from ..person import Caller
 from ..remote.protocol import Message
-from ..results.cleaning import clean
+from ..remote.text import plain
+from ..ssh.host import Host
 from . import shell_text
 from .channel import SupervisorChannel
 from .driver import Capability, OnOutput, Staged, with_problem
-from .host import Host
 from .request import Request
 from .supervised import Supervised, is_supervised
 from .terminals import Terminals
@@ -113,7 +113,7 @@ class PowerShell(Supervised):
             said += channel.noise[-500:]
             if not channel.exit_status:  # a missing program would have given one
                 break
-        text = clean(said.decode(errors="replace")).strip()
+        text = plain(said.decode(errors="replace")).strip()
         raise NotStarted(
             "Nothing ran. PowerShell did not start."
             + (f" The host said: {text!r}." if text else ""),

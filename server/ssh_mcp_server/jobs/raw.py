@@ -5,8 +5,8 @@ import math
 from ..errors import BadInput, LinkLost, NotStarted
 from ..person import Caller
 from ..remote.protocol import Message
+from ..ssh.host import Host
 from .driver import Capability
-from .host import Host
 from .in_process import InProcess
 from .opening import DROPBEAR_LIMIT, Opener, is_dropbear
 from .request import Request

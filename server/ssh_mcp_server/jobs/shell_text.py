@@ -6,7 +6,7 @@ from importlib import resources
 from shlex import quote
 
 from ..errors import NotStarted
-from ..results.cleaning import clean
+from ..remote.text import plain
 
 # The script travels on stdin, so the login shell parses none of it and no size limit applies.
 # It is a line that starts with `#`, which any other shell that gets hold of stdin would ignore.
@@ -63,7 +63,7 @@ def as_input(script: str, encoding: str = "utf-8") -> bytes:
 
 
 def why_no_shell(said: bytes) -> NotStarted:
-    text = clean(said.decode(errors="replace")).strip()
+    text = plain(said.decode(errors="replace")).strip()
     for sign, (cause, fix) in REFUSALS.items():
         if found := re.search(sign, text):
             details = found.groups() if "{}" in cause else ()

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from ..person import Caller
 from ..remote import protocol
 from ..remote.protocol import Failure, Message
+from ..ssh.host import Host
 from .channel import SupervisorChannel
 from .driver import Driver, OnOutput, Staged
-from .host import Host
 from .request import Request
 from .supervisors import Supervisors
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from ..errors import ChannelRefused
 from ..person import Caller
+from ..ssh.host import Host
 from .channel import SupervisorChannel
-from .host import Host
 
 if TYPE_CHECKING:
     from ..ssh.session import Session

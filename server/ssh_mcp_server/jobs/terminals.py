@@ -9,9 +9,9 @@ from ..person import Caller
 from ..remote.cursor import Cursor
 from ..remote.protocol import Message
 from ..remote.text import plain, searchable
+from ..ssh.host import Host
 from . import patterns
 from .driver import Capability
-from .host import Host
 from .in_process import InProcess
 from .opening import Opener
 from .request import Request

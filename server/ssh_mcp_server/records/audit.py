@@ -112,7 +112,15 @@ class Audit:
             "host": self._settings.host,
             **fields,
         }
-        for key in fields.keys() & {"command", "revert", "cwd", "path", "local_path", "address", "stdin"}:
+        for key in fields.keys() & {
+            "command",
+            "revert",
+            "cwd",
+            "path",
+            "local_path",
+            "address",
+            "stdin",
+        }:
             if text := fields[key]:
                 most = MAX_STDIN if key == "stdin" else MAX_COMMAND
                 # Masking comes before the cut, which could leave half a secret.

@@ -8,10 +8,12 @@ from .store import Store
 
 def send(name: str) -> None:
     """On stdout. The client waits for it, so this imports little."""
+    store = Store(name)
     hello = {
         "kind": "hello",
         "boot": boot.identifier(),
         "uptime": boot.uptime(),
-        "running": Store(name).owners_of_running(),
+        "running": store.owners_of_running(),
+        "reverts": store.untold_reverts(),
     }
     os.write(1, b"\n" + protocol.encode(hello))

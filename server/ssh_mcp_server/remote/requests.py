@@ -1,7 +1,7 @@
 """Answers the requests that protocol.py lists, for the jobs that are here."""
 
 import os
-from typing import TYPE_CHECKING, List, Optional
+from typing import TYPE_CHECKING, Dict, List, Optional
 
 from . import command
 from .causes import Causes
@@ -14,6 +14,7 @@ from .orphans import Successor
 from .peer import Peer
 from .protocol import Failure, Message
 from .registry import BARRED, STARTED, UNSEEN, Registry
+from .revert import Revert
 from .spawn import Spawner
 from .store import Store
 from .wait import Wait, check_pattern
@@ -40,6 +41,11 @@ class Requests:
         self._loop, self._login, self._session, self._causes = loop, login, session, causes
         self._store, self._registry, self._successor = store, registry, successor
         self._untold: List[str] = []
+        self._reverts: Dict[str, Revert] = {}  # by the id that each will have as a job
+
+    @property
+    def has_pending_revert(self) -> bool:
+        return any(revert.is_pending for revert in self._reverts.values())
 
     def tell(self, sentence: str) -> None:
         """To the jobs that run, or else to the next one."""
@@ -57,6 +63,21 @@ class Requests:
         if self._login.has_changed:
             raise Failure("login-changed")
         check_pattern(request.get("until") or "")
+        revert = request.get("revert")
+        if revert:  # a command must not start if its revert could not
+            revert.update({key: request[key] for key in ("owner", "folder", "encoding")})
+            command.program_for(revert, self._login, self._login.environment)
+        job = self._start(request, stdin)
+        if revert:
+            self._reverts[revert["job"]] = Revert(self._loop, job, lambda: self._revert(revert))
+        Wait(self._loop, peer, request, job, self._hand_over)
+
+    def _revert(self, request: Message) -> None:
+        del self._reverts[request["job"]]
+        self._start(dict(request, background=True), request["stdin"].encode())
+        self._store.mark_revert(request["job"])
+
+    def _start(self, request: Message, stdin: bytes) -> Job:
         encoding = command.encoding_for(request, self._login)
         if request.get("stdin_is_text") and encoding != "utf-8":
             stdin = command.in_encoding(stdin.decode(), encoding)
@@ -78,14 +99,19 @@ class Requests:
         self._registry.add(job)
         if request.get("background") or request.get("terminal"):
             self._hand_over(job)
-        Wait(self._loop, peer, request, job, self._hand_over)
         # After the other requests that have come, since one of them may call this one off.
         answers_sudo = bool(request.get("answer_sudo"))
         self._loop.timer(lambda: job.start(spawner, program, stdin, answers_sudo), 0)
+        return job
 
     def wait(self, peer: Peer, request: Message, body: bytes) -> None:
         peer.inputs.pop(request["job"], None)
         check_pattern(request.get("until") or "")
+        if request["job"] in self._reverts:
+            self._reverts[request["job"]].wait(peer, request)
+            return
+        if request.get("told"):
+            self._store.revert_was_told(request["job"])
         if request.get("unconfirmed"):
             if self._registry.claim(request["job"], BARRED) != STARTED:
                 raise Failure("unstarted")

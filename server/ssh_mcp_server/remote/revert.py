@@ -49,7 +49,9 @@ class Revert:
         self._waiting.append(answer)
 
     def _command_changed(self, command: Record) -> None:
-        if self.state == "armed" and command.failure:  # it never started, so nothing is to be undone
+        if (
+            self.state == "armed" and command.failure
+        ):  # it never started, so nothing is to be undone
             self._enter("confirmed")
         elif self.state == "armed" and command.status["state"] != "running":
             self._due = time.monotonic() + REVERTS_AFTER

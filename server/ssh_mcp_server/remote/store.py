@@ -1,7 +1,8 @@
 """Jobs' files, which outlive the supervisor.
 
 A file is a line of JSON, then the start and the end of each stream. This is format 2. `ID` is a job
-that the model follows, and `ID.kept` is output that a result had no room for.
+that the model follows, and `ID.kept` is output that a result had no room for. The empty
+`ID.revert` marks a revert that has run, until a client has been told.
 """
 
 import contextlib
@@ -28,7 +29,9 @@ SHORTEST_ENDS, SMALL_FILE = 512, 8192  # bytes
 # We touch no file of any other name.
 JOB = re.compile(r"[0-9a-f]{8}_\d+")
 KEPT = re.compile(rf"{JOB.pattern}\.kept")
-ANY_OF_OURS = re.compile(rf"\.?{JOB.pattern}(\.kept)?")  # with the dot while it is being written
+REVERT = re.compile(rf"{JOB.pattern}\.revert")
+# With the dot while it is being written.
+ANY_OF_OURS = re.compile(rf"\.?{JOB.pattern}(\.kept|\.revert)?")
 SCRIPT_JOB = re.compile("[0-9a-f]{12}")
 
 
@@ -99,6 +102,19 @@ class Store:
         jobs = [file.job for file in self._files(0, sockets.alive())]
         return [job.status.get("owner") for job in jobs if not job.is_over]
 
+    def untold_reverts(self) -> List[str]:
+        names = filter(REVERT.fullmatch, folders.names_in(self._folder))
+        return [name.partition(".")[0] for name in names]
+
+    def mark_revert(self, job_id: str) -> None:
+        with contextlib.suppress(OSError):
+            self._make_folder()
+            open(f"{self._folder}/{job_id}.revert", "wb", opener=_private).close()
+
+    def revert_was_told(self, job_id: str) -> None:
+        if JOB.fullmatch(job_id) and self._is_ours(self._folder):
+            _unlink(f"{self._folder}/{job_id}.revert")
+
     def unfinished(self, supervisors: Container[str]) -> List[Record]:
         """Their jobs of this boot."""
         files = self._files(SHORT_ENDS, supervisors)
@@ -116,7 +132,7 @@ class Store:
         alive = sockets.alive()
         for name in filter(ANY_OF_OURS.fullmatch, self._deletable(self._folder)):
             path = f"{self._folder}/{name}"
-            if not JOB.fullmatch(name):
+            if not (JOB.fullmatch(name) or REVERT.fullmatch(name)):
                 is_old = _age(path) > KEPT_FOR
             else:  # a silent job may run for longer
                 is_old = _age(path) > STORED_FOR and owner_of(name) not in alive

@@ -67,7 +67,7 @@ class Supervisor:
             return True
         if self._causes.host_may_be_stopping:  # so only a job that still runs may delay it
             return not all(job.is_over for job in self._registry.jobs)
-        return bool(self._registry.jobs or self._peers)
+        return bool(self._registry.jobs or self._peers or self._requests.has_pending_revert)
 
     # Requests.
 

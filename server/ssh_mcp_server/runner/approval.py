@@ -4,10 +4,10 @@ import re
 from typing import NamedTuple
 
 from ..errors import Refused
-from ..jobs.host import Host
 from ..jobs.request import Request
 from ..person.text import visible
 from ..remote.protocol import REVERTS_AFTER
+from ..ssh.host import Host
 
 MAX_SHOWN = 120_000  # characters, which is the longest command
 NAMES_ROOT = re.compile(r"\b(?:sudo|su|doas|pkexec|run0)\b")
@@ -33,7 +33,7 @@ def question(host: Host, proposal: Proposal, reason: str) -> str:
     parts = {
         "": proposal.action,
         "Its input:": proposal.stdin.decode(errors="replace"),
-        f"If no new login works within {REVERTS_AFTER} s of its end, the host runs:": proposal.revert,
+        f"If no new login works in the next {REVERTS_AFTER} s, the host runs:": proposal.revert,
     }
     everything = "\n".join(parts.values())
     if len(everything.strip()) > MAX_SHOWN:
@@ -43,7 +43,10 @@ def question(host: Host, proposal: Proposal, reason: str) -> str:
             f"Keep the command and its input under {MAX_SHOWN:,} characters.",
         )
     place = "@".join(filter(None, [host.user, host.settings.host]))
-    facts = [f"You are asked because {reason}.", f"Runs as: {_account(host, proposal.sudo, everything)}"]
+    facts = [
+        f"You are asked because {reason}.",
+        f"Runs as: {_account(host, proposal.sudo, everything)}",
+    ]
     facts += [f"Folder: {proposal.folder}"] if proposal.folder else []
     lines = [f"Allow this on {host.settings.name} ({place})?"]
     lines += [fact.replace("\n", r"\n") for fact in facts]

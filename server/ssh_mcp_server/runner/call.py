@@ -14,6 +14,7 @@ from ..jobs.owner import ANY_JOB, Owner
 from ..jobs.request import Request, Wait
 from ..person import Caller
 from ..records.audit import Entry, input_fields
+from ..results.found import search_fields
 from ..results.result import Result
 from ..threads import in_thread
 from . import approval, hints, keys, listing, report
@@ -115,7 +116,9 @@ class Call:
             job.output.typed(request.stdin.decode(errors="replace"))
         if request.revert:
             runner.reverts.watch(job)
-        elif not request.read_only and verdict.touches_access(request.command, request.stdin, dialect):
+        elif not request.read_only and verdict.touches_access(
+            request.command, request.stdin, dialect
+        ):
             runner.way_in.suspect(job)
         if request.sink and job.status.may_print_more:  # its reader cannot ask for that later
             await self.caller.show(WAITING_FOR_LEFTOVERS)
@@ -154,12 +157,14 @@ class Call:
         with reporting_progress(self.caller):
             await self.jobs.follow(job, wait, self.caller)
         typed.record_if_echoed(self, job)
-        return await self.report(job if self.owner.may_open(job.owner) else job.without_output(), patience)
+        return await self.report(
+            job if self.owner.may_open(job.owner) else job.without_output(), patience
+        )
 
     async def search(self, job_id: str, find: str | None, line: int | None) -> Result:
         check_pattern("find", find)
         job = await self.find(job_id)
-        fields = {"find": find, "line": line, "most": self.settings.max_output}
+        fields = search_fields(find, line, self.settings)
         streams = await self.jobs.search(job, fields, self.caller)
         return report.search_result(self, job, streams, find)
 

@@ -138,14 +138,12 @@ class Reverts:
                 return answer
 
     async def _outcome(self, revert_id: str, asker: Owner) -> str:
-        """Once this is told, the host forgets the revert."""
         rows = await self._jobs.rows(asker, Caller())
         if not (row := next((row for row in rows if row["job"] == revert_id), None)):
             return "The revert left no record, so whether it ran is not known"
         with self._runner.audit.call("revert", row["title"]) as entry:
             entry.update(job=revert_id, exit_code=row.get("exit"))
-        if row.get("exit") == 0 and self._jobs.line.driver:  # else its output may be needed
-            self._jobs.line.driver.done(revert_id, keep=False)
+        await self._jobs.ask(messages.status_request(revert_id) | {"told": True}, Caller())
         ran = listing.of([row], self._runner.settings).replace("\n    ", "; its last line: ")
         return f"No fresh login succeeded in time, so the host ran the revert: {ran}"
 

@@ -9,7 +9,6 @@ from ..errors import BadInput, NotStarted, Refused, SudoRejected
 from ..jobs import choice
 from ..jobs.driver import Capability
 from ..jobs.engine import Jobs
-from ..jobs.host import Host
 from ..jobs.job import Job
 from ..jobs.owner import Owner
 from ..jobs.request import Request
@@ -17,6 +16,7 @@ from ..person import Caller
 from ..records.audit import Audit, Entry
 from ..results.redact import redact
 from ..settings import Settings, validate, wrapper
+from ..ssh.host import Host
 from ..ssh.jump_hosts import JumpHosts
 from ..threads import Tasks
 from .call import Call
@@ -65,7 +65,12 @@ class Runner:
             yield Call(self, tool, entry, caller)
 
     def request(
-        self, command: str, cwd: str | None = None, timeout: float | None = None, revert: str = "", **more: Any
+        self,
+        command: str,
+        cwd: str | None = None,
+        timeout: float | None = None,
+        revert: str = "",
+        **more: Any,
     ) -> Request:
         """Fills in the settings' cwd and timeout. A call may shorten the timeout or lengthen it."""
         folders = [folder for folder in (self.settings.cwd, cwd) if folder]

@@ -3,8 +3,8 @@
 import asyncio
 
 from ..errors import ConnectFailed, Problem
-from ..jobs.host import Host
 from ..jobs.job import Job
+from ..ssh.host import Host
 
 NEW_LOGIN_WITHIN = 8
 

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 from ..errors import NotStarted
 from ..jobs.channel import SupervisorChannel
 from ..jobs.driver import Capability, OnOutput
-from ..jobs.host import Host
 from ..jobs.posix import NoPython, Posix
 from ..jobs.request import Request
 from ..person import Caller
 from ..remote.protocol import Failure, Message
 from ..settings import wrapper
 from ..settings.limits import WORK_FOLDER, from_home, with_bare_domains
+from ..ssh.host import Host
 from . import probes
 from .hints import BUSY, Hints
 

@@ -6,7 +6,7 @@ from ..errors import BadInput
 from ..jobs.driver import Capability
 from ..jobs.request import Request
 from ..person import Caller
-from ..results.output import Excerpt
+from ..results.excerpt import Excerpt
 from ..results.result import Result
 from ..runner import Call, Patience, Runner
 from ..sandbox.description import describe_sandbox
@@ -20,7 +20,18 @@ KINDS = {
     "raw": "a command, sent as is with no shell,",
 }
 # The arguments that each use of the tool takes.
-STARTING = {"command", "cwd", "timeout", "stdin", "background", "terminal", "sudo", "revert", "wait", "until"}
+STARTING = {
+    "command",
+    "cwd",
+    "timeout",
+    "stdin",
+    "background",
+    "terminal",
+    "sudo",
+    "revert",
+    "wait",
+    "until",
+}
 USES = {
     "command": STARTING,
     'job: "list"': {"job"},
@@ -62,7 +73,10 @@ def parameters(runner: Runner) -> dict[str, dict[str, Any]]:
             "minimum": 0,
         },
         "until": argument("string", "Regex: return once new output matches"),
-        "revert": argument("string", "With a firewall, sshd or network change: the command that undoes it, run if no new login works"),
+        "revert": argument(
+            "string",
+            "For firewall/sshd/network changes: undo command, run if new logins then fail",
+        ),
         "job": argument("string", 'In place of command: id to wait for, or "list"'),
         "stop": argument("boolean", "Kill the job"),
         "find": argument("string", "Regex: search the job's whole output"),

@@ -11,7 +11,7 @@ from ..fleet.pool import Pool
 from ..fleet.roster import Member
 from ..jobs.engine import REMEMBERED_JOBS
 from ..person import Caller
-from ..results.output import Excerpt
+from ..results.excerpt import Excerpt
 from ..results.result import Result
 from ..runner import Patience, Runner
 from . import command

@@ -11,7 +11,7 @@ from ..fleet.report import remark
 from ..fleet.roster import ADDED, Member, Roster
 from ..person import Caller
 from ..records.audit import Audit
-from ..results.output import Excerpt
+from ..results.excerpt import Excerpt
 from ..results.result import Result
 from ..runner import Runner
 from ..settings import SECRETS

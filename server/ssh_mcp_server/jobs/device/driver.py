@@ -6,9 +6,9 @@ import re
 from ...errors import BadInput, LinkLost, NotStarted, Refused
 from ...person import Caller
 from ...remote.protocol import Message
+from ...ssh.host import Host
 from ...threads import in_thread
 from ..driver import Capability
-from ..host import Host
 from ..in_process import InProcess, check_encodable
 from ..opening import Opener
 from ..request import Request

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 from ...errors import ChannelRefused, LinkLost
 from ...person import Caller
 from ...remote.marks import Mark, MarkReader
+from ...ssh.host import Host
 from ...threads import Tasks
 from .. import shell_text
-from ..host import Host
 from ..opening import OnData, OnEnd, Opener, is_dropbear
 from ..watched_channel import WatchedChannel
 from .texts import Texts

@@ -5,8 +5,8 @@ import re
 from ...person import Caller
 from ...remote.marks import Mark
 from ...remote.protocol import Failure, Message
+from ...ssh.host import Host
 from ..driver import Capability, OnOutput
-from ..host import Host
 from ..in_process import InProcess
 from ..request import Request
 from ..terminals import ON_A_TERMINAL

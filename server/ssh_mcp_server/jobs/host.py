@@ -1,5 +1,0 @@
-"""`Host` has moved to ssh/host.py."""
-
-from ..ssh.host import Host
-
-__all__ = ["Host"]

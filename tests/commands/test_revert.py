@@ -1,0 +1,68 @@
+"""`revert`: a change that locks the account out is taken back, with or without the client."""
+
+import asyncio
+import json
+
+import mcp_types as types
+import pytest
+
+from support.bundles import job_id
+from support.hosts import wait_until
+
+pytestmark = pytest.mark.anyio
+
+LOCK_OUT = "mv .ssh/authorized_keys .ssh/gone"
+LET_IN = "mv .ssh/gone .ssh/authorized_keys; echo once >>reverted; echo back"
+CONFIRMED = "[A fresh login works, so the revert will not run]"
+
+
+async def test_a_fresh_login_stops_the_clock(bundle_for, account):
+    async with bundle_for().serve() as box:
+        assert await box.text("echo a", revert="touch reverted") == f"a\n{CONFIRMED}\n[exit 0]"
+        job = job_id(await box.text("read answer", terminal=True, revert="touch reverted"))
+        assert (await box.text(job=job, stdin="y\n")).endswith(f"{CONFIRMED}\n[exit 0]")
+        assert "Cannot enter" in await box.error("true", cwd="missing", revert="touch ~/reverted")
+    # With a clock still running, the supervisor would stay for a minute.
+    await asyncio.to_thread(wait_until, lambda: not account.processes(), 30)
+    assert not (account.home / "reverted").exists()
+
+
+async def test_the_revert_runs_once_and_the_call_says_so(bundle_for, account, tmp_path):
+    audit = tmp_path / "audit"
+    async with bundle_for("--longest-wait", 150, "--audit-log", audit).serve() as box:
+        text = await box.text(LOCK_OUT, revert=LET_IN, wait=150)
+        assert "so the host ran the revert" in text and "its last line: back" in text
+        assert text.endswith("[New logins work again]\n[exit 0]")
+        assert await box.text("cat reverted", reconnect=True) == "once\n[exit 0]"
+    lines = [json.loads(line) for line in audit.read_text().splitlines()]
+    assert lines[0]["revert"] == LET_IN
+    assert [line["exit_code"] for line in lines if line["tool"] == "revert"] == [0]
+
+
+async def test_it_needs_no_client_and_the_next_chat_is_told(bundle_for, account):
+    bundle = bundle_for()
+    async with bundle.serve() as box:
+        text = await box.text(LOCK_OUT, revert=LET_IN)
+        assert "a new login fails" in text and "The host runs the revert in" in text
+    await asyncio.to_thread(wait_until, lambda: not account.processes(), 120)
+    async with bundle.serve() as box:
+        text = await box.text("cat reverted")
+        assert text.startswith("once\n[No fresh login succeeded in time, so the host ran")
+    async with bundle.serve() as box:
+        assert await box.text("true") == "[exit 0]"
+
+
+async def test_both_commands_are_judged_and_approved_together(bundle_for, account):
+    questions = []
+
+    async def decline(context, params):
+        questions.append(params.message)
+        await asyncio.sleep(1)
+        return types.ElicitResult(action="decline")
+
+    bundle = bundle_for("--deny", "^shred", "--ask", "^rm")
+    async with bundle.serve(elicitation_callback=decline) as box:
+        assert "Refused by rule deny" in await box.error("touch ran", revert="shred x")
+        assert "approval" in await box.error("touch ran", revert="rm ran")
+    assert "    touch ran\n" in questions[0] and questions[0].endswith("the host runs:\n    rm ran")
+    assert not (account.home / "ran").exists()
