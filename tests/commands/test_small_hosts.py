@@ -1,6 +1,7 @@
 """Hosts without Python, and the jobs that 0.1.0 left behind."""
 
 import asyncio
+import base64
 import contextlib
 import hashlib
 import os
@@ -8,6 +9,7 @@ import random
 import re
 import shlex
 import shutil
+import zlib
 from pathlib import Path
 
 import pytest
@@ -335,7 +337,41 @@ async def test_a_lost_link_a_restart_and_a_cancel(build, small, sshd, new_relay)
     await asyncio.to_thread(wait_until, lambda: not small.processes("sleep 9008"))
     async with bundle.serve() as box:
         assert await box.error(job=job) == "a\n[timed out and was killed]"
+        job = job_id(await box.text("echo mine; sleep 9012", background=True))
+    async with bundle.serve() as box:
+        assert "1 job from earlier is running" in await box.text("true")
+    async with bundle.serve("--deny", "x") as box:
+        assert "rule job" in await box.error(job=job)
+        assert await box.text(job=job, stop=True) == "[stopped]"
     assert (small.home / "log").read_text() == "ran\n"
+
+
+async def test_a_restart_is_told_with_the_jobs_that_it_ended(build, small, new_sshd, new_relay):
+    """The host's boot id is a file of ours."""
+    boot = small.write("boot", "first\n")
+    bind = f'mount --bind {boot} /proc/sys/kernel/random/boot_id && exec "$@"'
+    relay = new_relay(new_sshd(prefix=["unshare", "-m", "sh", "-c", bind, "sh"]))
+    async with build(*login_flags(small, relay)).serve() as box:
+        job = job_id(await box.text("sleep 9013", background=True))
+        boot.write_text("second\n")
+        relay.cut()
+        told = await box.error(job=job)
+        assert "The host restarted while the job ran" in told
+        assert re.search(r"The host restarted \d.* ago", told)
+
+
+async def test_a_picture_comes_whole(bundle_for, small):
+    def chunk(kind, data):
+        return len(data).to_bytes(4) + kind + data + zlib.crc32(kind + data).to_bytes(4)
+
+    chance, size = random.Random(5), (500).to_bytes(4)
+    rows = zlib.compress(b"".join(b"\0" + chance.randbytes(500) for _ in range(500)))
+    picture = b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", size + size + b"\x08\0\0\0\0")
+    picture += chunk(b"IDAT", rows) + chunk(b"IEND", b"")
+    small.write("noise.png", picture)
+    async with bundle_for().serve() as box:
+        content = (await box.call(command="cat noise.png")).content
+    assert [base64.b64decode(part.data) for part in content if part.type == "image"] == [picture]
 
 
 async def test_a_command_held_up_behind_a_lost_link_runs_once(build, small, sshd, new_relay):

@@ -8,7 +8,7 @@ from ..errors import LinkLost, NotStarted
 from ..person import Caller
 from ..remote.cursor import Cursor
 from ..remote.protocol import Message
-from ..remote.text import plain, searchable
+from ..remote.text import plain, searchable, without_echo
 from ..ssh.host import Host
 from . import patterns
 from .driver import Capability
@@ -120,8 +120,7 @@ class Terminal(Task):
 
     async def _look_for(self, pattern: str) -> str | None:
         text = searchable(self.streams[1].peek().decode(self._encoding, "replace"))
-        for typed in self._echo:
-            text = text.replace(f"{typed}\n", "\n", 1)
+        text = without_echo(text, self._echo)
         try:
             return "matched" if await patterns.is_found(pattern, text) else None
         except TimeoutError:

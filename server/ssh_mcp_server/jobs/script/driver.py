@@ -1,6 +1,8 @@
 """The driver for POSIX hosts without Python: each command gets a channel and a shell script."""
 
+import asyncio
 import re
+import time
 
 from ...person import Caller
 from ...remote.marks import Mark
@@ -28,16 +30,35 @@ class Scripted(InProcess):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         self._channels = Channels(host)
+        self._greeted: object = None  # the session that `greeting` comes from
+        self._greeting_turn = asyncio.Lock()
         self._has_sudo_password = host.secrets.has("sudo_password")
 
     def can(self, capability: Capability, *, on_terminal: bool = False) -> bool:
         return capability in (ON_A_TERMINAL if on_terminal else self.capabilities)
 
+    async def prepare(self, caller: Caller) -> None:
+        """At each login it learns whether the host has restarted, and removes old jobs."""
+        session = await self.host.session(caller)
+        async with self._greeting_turn:
+            if session is self._greeted:
+                return
+            host, jobs = await self._list_stored(caller)
+            uptime = host.get("uptime", "")
+            self._greeted, self.greeting = (
+                session,
+                {
+                    "boot": host["hello"],
+                    "booted": time.time() - int(uptime) if uptime.isdecimal() else None,
+                    "running": [row["owner"] for row in jobs if row["state"] == "running"],
+                },
+            )
+
     async def work_for(self, request: Request, caller: Caller) -> Work:
         texts = self._channels.texts
         texts.check(request)
+        await self.prepare(caller)
         if not request.terminal:
-            await self.host.session(caller)
             return Command(self._channels, request)
         terminal = ShellTerminal(self._channels, request, self.encoding)
         said = await self._channels.ask(terminal.id, texts.for_login_path(), caller)
@@ -60,6 +81,11 @@ class Scripted(InProcess):
         return await self.ask(request, caller, on_output=on_output)
 
     async def rows(self, caller: Caller) -> list[Message]:
+        _, stored = await self._list_stored(caller)
+        return await super().rows(caller) + stored
+
+    async def _list_stored(self, caller: Caller) -> tuple[dict[str, str], list[Message]]:
+        """What the host says of itself, and the jobs that have files there."""
         listed: list[dict[str, str]] = []
 
         def take(stream: int, piece: bytes | Mark) -> None:
@@ -68,8 +94,8 @@ class Scripted(InProcess):
             if isinstance(piece, Mark) and listed:
                 listed[-1][piece.word] = piece.detail
 
-        await self._channels.ask("", "list_jobs", caller, take)
-        return await super().rows(caller) + [
+        said = await self._channels.ask("", "list_jobs", caller, take)
+        return said, [
             {"job": notes["job"], **status_in(notes)}
             for number, notes in enumerate(listed)
             if number < LISTED or "running" in notes

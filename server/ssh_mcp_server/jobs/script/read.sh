@@ -132,6 +132,7 @@ remove_old_jobs() {
 }
 
 list_jobs() {
+    read -r up _ </proc/uptime && mark uptime "${up%.*}"
     remove_old_jobs
     # shellcheck disable=SC2045
     for job in $(ls -t "$jobs"); do

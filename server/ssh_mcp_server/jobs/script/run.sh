@@ -4,7 +4,7 @@
 #   the client's orders, the clock, the command's start and end | watch
 #
 # Given: script, variables, title, details, limit, size (of stdin), password, direct, least_free,
-# whole, most, sweep.
+# whole, most.
 # Descriptors: 3, 4 and 5 are the channel, 6 and 7 the command's streams, 8 the way to `watch`.
 # shellcheck shell=sh disable=SC2034,SC2154
 
@@ -37,7 +37,6 @@ make_folder() {
     command -v dd >/dev/null && [ -d "$HOME" ] || return
     [ -d "$jobs" ] || (umask 077 && mkdir -p "${jobs%/*}" && is_ours "${jobs%/*}/." && mkdir "$jobs")
     has_our_jobs || return
-    [ -z "$sweep" ] || remove_old_jobs
     free=$(df -Pk "$jobs" | awk '{ for (n = 2; n <= NF; n++) if ($n ~ /%$/) kb = $(n - 1) } END { print kb }')
     [ "${free:=999999}" -ge "$least_free" ] || return
     piece=$((free < 262144 ? free * 8 : 2097152))

@@ -64,7 +64,6 @@ class Texts:
             least_free=ROOM_FOR_JOB if request.background else ROOM_FOR_COMMAND,
             whole=bool(request.sink),
             most=min(job.streams[1].keep, EVERYTHING),
-            sweep=not self.boot,
         )
         steps = given + self._login_script() + _load("kill.sh") + _load("run.sh")
         return self.program(tag, job.id, steps), stdin
