@@ -1,12 +1,9 @@
-"""Uploads and downloads, which go on after their call has had to answer."""
+"""Uploads and downloads."""
 
-import asyncio
 import os
 import posixpath
-import secrets
 import stat
-import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -20,10 +17,7 @@ from ..runner.call import Call
 from ..threads import in_thread
 from . import access, local, text
 from .lookup import Target
-from .store import TIDY_WITHIN, TO_THE_END, Content
-
-PROGRESS_EVERY = 1  # seconds
-REMEMBERED = 256  # transfers that have ended unseen
+from .store import TO_THE_END, Content
 
 
 @dataclass
@@ -39,60 +33,14 @@ class Transfer:
         return f"{self.moved:,} of {self.size or 0:,} bytes"
 
 
-class Transfers:
-    """One host's. They are tasks of this process, unlike jobs, which live on the host."""
-
-    def __init__(self, runner: Runner) -> None:
-        self._runner = runner
-        self._known: dict[str, tuple[Transfer, asyncio.Task[str]]] = {}
-
-    async def start(self, transfer: Transfer, caller: Caller) -> str:
-        ended = [job for job, (_, task) in self._known.items() if task.done()]
-        for job in ended[:-REMEMBERED]:
-            del self._known[job]
-        job, task = secrets.token_hex(6), asyncio.create_task(self._run(transfer, caller))
-        task.add_done_callback(lambda task: task.cancelled() or task.exception())
-        self._known[job] = transfer, task
+async def move(runner: Runner, transfer: Transfer, caller: Caller) -> str:
+    async with runner.call(transfer.verb, transfer.remote_path, caller) as call:
+        call.entry["local_path"] = transfer.local_path
         try:
-            return await self.follow(job, False, caller)
-        except asyncio.CancelledError:  # nobody knows its id yet
-            task.cancel()
-            raise
-
-    async def follow(self, job: str, stop: bool, caller: Caller) -> str:
-        if job not in self._known:
-            raise BadInput(f"There is no transfer {job[:40]!r}.", "Leave out job to start one.")
-        transfer, task = self._known[job]
-        deadline = time.monotonic() + self._runner.settings.answer_within
-        if stop:
-            task.cancel()
-            deadline += TIDY_WITHIN
-        reported = -1
-        while not task.done():
-            # Until it has begun, the person may have to be asked, and that needs this call.
-            left = 0.05 if transfer.size is None else deadline - time.monotonic()
-            if left <= 0:
-                return (
-                    f'[still running, {transfer}: repeat this call with job: "{job}" to wait for'
-                    " it; add stop: true to end it]"
-                )
-            await asyncio.wait([task], timeout=min(left, PROGRESS_EVERY))
-            if transfer.size is not None and transfer.moved > reported:
-                reported = transfer.moved
-                await caller.progress(reported, transfer.size or None, str(transfer))
-        self._known.pop(job, None)
-        return "[stopped]" if task.cancelled() else task.result()
-
-    async def _run(self, transfer: Transfer, caller: Caller) -> str:
-        move: Callable[[Call, Transfer], Awaitable[str]]
-        move = _upload if transfer.verb == "upload" else _download
-        async with self._runner.call(transfer.verb, transfer.remote_path, caller) as call:
-            call.entry["local_path"] = transfer.local_path
-            try:
-                return await move(call, transfer)
-            except OSError as error:  # `reach` has explained those of the host
-                where, why = error.filename or transfer.local_path, error.strerror or error
-                raise BadInput(f"{transfer.verb} failed on {where}: {why}.") from None
+            return await (_upload if transfer.verb == "upload" else _download)(call, transfer)
+        except OSError as error:  # `reach` has explained those of the host
+            where, why = error.filename or transfer.local_path, error.strerror or error
+            raise BadInput(f"{transfer.verb} failed on {where}: {why}.") from None
 
 
 async def _upload(call: Call, transfer: Transfer) -> str:

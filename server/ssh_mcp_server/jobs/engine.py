@@ -15,11 +15,13 @@ from ..ssh.host import Host
 from ..threads import Tasks
 from . import messages
 from .driver import Capability, Driver, Staged, with_problem
+from .in_process import InProcess
 from .job import Job
 from .line import Line, persist
 from .owner import Owner
 from .request import Request, Wait
 from .status import State, Status, status_of
+from .work import Work
 
 ATTEMPTS = 5  # to start a command that provably has not started
 RECONNECTS_FOR = 15  # seconds, unless the call set its own wait; a silent link takes 8 to notice
@@ -33,8 +35,9 @@ class Jobs:
         self.line = Line(host)
         self._host, self._settings = host, host.settings
         self._known: dict[str, Job] = {}
+        self._own = InProcess(host)  # for work of this process, such as a transfer
         self._calling_off = Tasks()
-        host.holds_jobs = lambda: bool(self.line.driver and self.line.driver.busy)
+        host.holds_jobs = lambda: self._own.busy or bool(self.line.driver and self.line.driver.busy)
 
     @property
     def unfinished(self) -> list[Job]:
@@ -57,6 +60,14 @@ class Jobs:
                 if not driver.may_send_again(failure):
                     raise messages.problem_of(failure, "") from None
         raise NotStarted("Nothing ran. The host kept changing or dropping the link.", "Try again.")
+
+    async def start_work(self, work: Work, title: str, owner: Owner, caller: Caller) -> Job:
+        """Starts work of this process, which is then a job like any other."""
+        staged = self._own.staged(work, Request("", title=title))
+        return await self._start_once(self._own, staged, Wait(0), owner, caller)
+
+    def held(self, job_id: str) -> Work | None:
+        return self._own.held(job_id)
 
     def release(self, job: Job, keep: bool) -> None:
         """Its first result has been made. With `keep`, that result gave its id for more output."""
@@ -205,7 +216,8 @@ class Jobs:
         async def attempt() -> None:
             nonlocal cause
             try:
-                await self.line.open(caller)
+                if job.driver is not self._own:  # its account may offer only SFTP
+                    await self.line.open(caller)
             except Problem as problem:
                 cause = problem.cause
                 raise
@@ -254,7 +266,8 @@ class Jobs:
         return self._remember(job)
 
     async def _rows(self, caller: Caller) -> list[Message]:
-        return list((await self.ask({"kind": "list"}, caller))["rows"])
+        on_the_host = (await self.ask({"kind": "list"}, caller))["rows"]
+        return [*await self._own.rows(caller), *on_the_host]
 
     def _remember(self, job: Job) -> Job:
         job = self._known.setdefault(job.id, job)

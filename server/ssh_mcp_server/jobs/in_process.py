@@ -71,9 +71,6 @@ class InProcess(Driver):
     def held(self, job: str) -> Work | None:
         return self._jobs.get(job)
 
-    def holds(self, job: str) -> bool:
-        return job in self._jobs
-
     def hold(self, work: Work) -> None:
         idle = [job for job, held in self._jobs.items() if not held.needs_the_link]
         for job in idle[:-REMEMBERED]:

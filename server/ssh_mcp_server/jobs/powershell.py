@@ -71,7 +71,7 @@ class PowerShell(Supervised):
     async def ask(
         self, request: Message, caller: Caller, body: bytes = b"", on_output: OnOutput | None = None
     ) -> Message:
-        if "work" in request or self._terminals.holds(request.get("job", "")):
+        if "work" in request or self._terminals.held(request.get("job", "")):
             return await self._terminals.ask(request, caller, body, on_output)
         answer = await super().ask(request, caller, body, on_output)
         if request["kind"] == "list":

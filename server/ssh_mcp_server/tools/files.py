@@ -12,11 +12,11 @@ from collections.abc import Callable, Coroutine
 from typing import Any, NamedTuple
 
 from ..errors import BadInput, Problem
-from ..files import access, rules, text
+from ..files import access, rules, text, transfer_job
 from ..files.access import Access
 from ..files.lookup import Target
 from ..files.store import MAX_ENTRIES, Changed, Content, Prefetch
-from ..files.transfer import Transfer, Transfers
+from ..files.transfer import Transfer
 from ..guard import verdict
 from ..person import Caller
 from ..remote.text import MAX_PICTURE, picture_type
@@ -120,14 +120,14 @@ async def _call(
 
 
 async def _move(verb: str, runner: Runner, arguments: Arguments, caller: Caller) -> Reply:
-    transfers, stop = runner.attachment(Transfers), arguments.get("stop", False)
+    stop = arguments.get("stop", False)
     if job := arguments.get("job"):
-        return Reply(await transfers.follow(job, stop, caller))
+        return Reply(await transfer_job.follow(runner, verb, job, stop, caller))
     if stop:
         raise BadInput("stop needs a job id.", "Give the one from the earlier answer.")
     paths = arguments.get("local_path") or ".", arguments["remote_path"]
     transfer = Transfer(verb, *paths, arguments.get("sudo", False))
-    return Reply(await transfers.start(transfer, caller))
+    return Reply(await transfer_job.start(runner, transfer, caller))
 
 
 async def _read(file: Access, arguments: Arguments) -> str | Reply:
