@@ -50,5 +50,6 @@ async def driver_for(host: Host, dialect: str, caller: Caller) -> Driver:
     except NoPython:
         from .script.driver import Scripted
 
-        return Scripted(host)
+        driver = Scripted(host)
+        await driver.prepare(caller)
     return driver
