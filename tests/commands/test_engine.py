@@ -1,6 +1,7 @@
 """What the job engine does for every driver: deadlines, waiting for a host, and old jobs."""
 
 import asyncio
+import contextlib
 import itertools
 import json
 import re
@@ -123,10 +124,11 @@ async def test_a_stopped_ssh_does_not_hold_a_call(bundle_for):
             client.send_signal(signal.SIGSTOP)
         try:
             async with asyncio.timeout(25):  # the supervisor's own patience is 35 s
-                assert "unknown for now" in await box.error(job=job, wait=0.5)
+                assert job_id((await box.call(job=job, wait=0.5)).content[0].text) == job
         finally:
             for client in clients:
-                client.send_signal(signal.SIGCONT)
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    client.send_signal(signal.SIGCONT)
         assert await box.text(job=job, stop=True) == "[stopped]"
 
 

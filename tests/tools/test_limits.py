@@ -155,7 +155,7 @@ async def test_ask(new_box, account, as_user, local):
     ]:
         person = Person(agrees=False)
         assert "approval" in await box.error(verb, caller=person, **arguments), verb
-        assert len(person.questions) == 1 and shown in person.questions[0]
+        assert len(person.questions) == 1 and shown.replace("\n", "\n    ") in person.questions[0]
     assert await box.read_file(path="link") == "old"
     assert not (account.home / "ran").exists()
     await box.write_file(path="link", content="new", caller=Person(agrees=True))
