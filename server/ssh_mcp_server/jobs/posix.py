@@ -3,13 +3,13 @@
 import base64
 import functools
 import json
-import re
 import secrets
 import zlib
 from collections.abc import Container
+from enum import Enum, auto
 from importlib import resources
 from importlib.resources.abc import Traversable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from .. import remote
 from ..errors import NotStarted
@@ -17,10 +17,9 @@ from ..person import Caller
 from ..remote.protocol import SUDO_PROMPT, Failure, Message
 from ..settings import wrapper
 from ..ssh.host import Host
-from . import messages, shell_text, wrapping
+from . import shell_text, wrapping
 from .channel import SupervisorChannel
-from .driver import Capability, Driver, OnOutput, Staged, with_problem
-from .line import persist
+from .driver import Capability, Driver, OnOutput, Staged
 from .request import Request
 from .supervised import Supervised, is_supervised
 
@@ -32,6 +31,17 @@ class NoPython(NotStarted):
     """The host has a POSIX shell, but no Python that can run the supervisor."""
 
 
+class PasswordWay(Enum):
+    """How sudo gets its password."""
+
+    # The supervisor types it on the job's terminal, or on a hidden one.
+    AT_THE_PROMPT = auto()
+    # For `sudo: true`. This also reaches a sudo that a wrapper or hidepid keeps out of our sight.
+    ON_STDIN = auto()
+    # The same, with a hidden terminal, once sudo has said that it must have one (requiretty).
+    ON_STDIN_BESIDE_A_TERMINAL = auto()
+
+
 class Posix(Supervised):
     summary = "posix, through the supervisor"
     capabilities = frozenset(Capability) - {Capability.BARE_ENTER}
@@ -41,7 +51,7 @@ class Posix(Supervised):
         super().__init__(host)
         self._wrapper = wrapper.parse(self.settings.wrapper)
         self._shell = self._wrapper.shell or self.settings.shell
-        self._sudo_needs_terminal = False  # sudoers says requiretty
+        self._way_for_root_shell = PasswordWay.ON_STDIN
 
     async def start_supervisor(self, session: "Session") -> SupervisorChannel:
         channel, greeting = await self._greet(session)
@@ -61,18 +71,6 @@ class Posix(Supervised):
         script = given + shell_text.load("start.sh", remote.__name__)
         program = shell_text.as_input(script) + _modules(bool(self._wrapper.srt))
         return channel, await channel.start(shell_text.EXEC_REQUEST, program)
-
-    async def call(self, function: str, caller: Caller, **arguments: Any) -> Any:
-        """Runs a function of remote/ on the host, outside any wrapper. It may run twice."""
-        request = {"kind": "call", "function": function, "arguments": arguments}
-
-        async def attempt() -> Any:
-            return await (await self.channel(caller)).ask(request)
-
-        try:
-            return await persist(attempt, 0)
-        except Failure as failure:
-            raise messages.problem_of(failure, "") from None
 
     async def ask(
         self, request: Message, caller: Caller, body: bytes = b"", on_output: OnOutput | None = None
@@ -98,16 +96,14 @@ class Posix(Supervised):
             run["sentinel"] = secrets.token_hex(6)
             script = wrapping.script_for(request, self._wrapper, self._shell, run["sentinel"])
             run.update(shell="sh", command=script.text, set=script.variables)
-            # The script enters the folders. A missing home matters only if it starts there.
-            run["folders"], stdin = [], script.stdin
-            run["anywhere"] = request.folders[:1] and request.folders[0].startswith("/")
+            run["folders"], run["script_folders"], stdin = [], request.folders, script.stdin
         elif wrapping.LISTS_PROCESSES.search(request.command):
             run.update(command=wrapping.FROM_VARIABLE, set={"_c": request.command})
         run["set"] |= request.environment
-        run["functions"] = request.functions
+        run["functions"] = request.functions and not (request.sudo or self._wrapper.takes_one_word)
         if request.password:
             run.update(password=request.password, as_root=request.sudo)
-            run["answer_sudo"] = request.terminal or not request.sudo or self._sudo_needs_terminal
+            run["answer_sudo"] = self._password_way(request) is not PasswordWay.ON_STDIN
             run["set"]["SUDO_PROMPT"] = SUDO_PROMPT
         return run, stdin
 
@@ -118,13 +114,13 @@ class Posix(Supervised):
         if answer.get("killed_by") or answer.get("exit") is None:
             return answer
         if reached == "no-sudo" and b"must have a tty" in errors and not run["answer_sudo"]:
-            self._sudo_needs_terminal = True
+            self._way_for_root_shell = PasswordWay.ON_STDIN_BESIDE_A_TERMINAL
             raise Failure("unstarted")
-        # A password that was right cannot lock the account.
-        if reached == "no-sudo" and not re.search(rb"is not allowed to (execute|run)", errors):
-            answer = answer | {"sudo": "rejected"}
-        why = wrapping.why_not_reached(reached, answer["exit"], staged.request, self.settings)
-        return with_problem(answer, why)
+        return wrapping.not_reached(answer, reached, errors, staged.request, self.settings)
+
+    def _password_way(self, request: Request) -> PasswordWay:
+        is_root_shell = request.sudo and not request.terminal
+        return self._way_for_root_shell if is_root_shell else PasswordWay.AT_THE_PROMPT
 
 
 def _source(name: str) -> str:

@@ -9,9 +9,11 @@ from shlex import quote
 from typing import NamedTuple
 
 from ..errors import NotStarted, Problem, SudoRejected
+from ..remote.protocol import Message
 from ..remote.variables import NO_PAGERS, NO_PROMPTS
-from ..settings import Settings, variable
+from ..settings import Settings
 from ..settings.wrapper import Wrapper
+from .driver import with_problem
 from .request import Request
 
 CANNOT_EXECUTE = (125, 126, 127)  # as shells, env, nice, timeout and docker exit
@@ -20,6 +22,9 @@ CANNOT_EXECUTE = (125, 126, 127)  # as shells, env, nice, timeout and docker exi
 LISTS_PROCESSES = re.compile(r"\b(?:pgrep|pkill|ps)\b")
 FROM_VARIABLE = 'eval "unset _c; $_c"'
 MAX_HIDDEN = 20_000  # bytes, each of which takes five in an argument
+
+_WAS_WRONG = re.compile(rb"try again|incorrect password")
+_WAS_NOT_THE_PASSWORD = re.compile(rb"is not allowed to (?:execute|run)|must have a tty")
 
 _BASH = (
     '{ [ -z "$_f" ] && exec bash --norc -c "$1"; eval "exec env $_f bash --norc -c \\"\\$1\\""; }'
@@ -71,6 +76,8 @@ def script_for(request: Request, wrapper: Wrapper, shell: str, sentinel: str) ->
         variables["SSH_MCP_COMMAND"] = "".join(f"\\0{ord(letter):03o}" for letter in command)
         inside += ['_c=$(printf %b "$1"; echo .); export _c="${_c%.}"']
         inside += [f"set -- {quote(FROM_VARIABLE)}"]
+    if not request.sudo:  # remote/functions.py sets it if the command names a login's function
+        inside.append('set -- "$SSH_MCP_PRELUDE$1"')
     run = "\n".join([*inside, _say(sentinel, "command"), _RUN_WITH[shell]])
     if request.sudo and request.terminal:  # the supervisor answers the prompt
         run = f'exec sudo -k sh -c {quote(run)} sh "$1" "$HOME"'
@@ -81,10 +88,25 @@ def script_for(request: Request, wrapper: Wrapper, shell: str, sentinel: str) ->
     return Script("\n".join(steps), variables, stdin)
 
 
+def not_reached(
+    answer: Message, reached: str | None, errors: bytes, request: Request, settings: Settings
+) -> Message:
+    """The answer for a script that has ended without saying that it reached the command."""
+    if reached == "no-sudo" and not _WAS_WRONG.search(errors):
+        if b"no password was provided" in errors:
+            cause = "Nothing ran. sudo asks for more than the password, such as a one-time code."
+            return with_problem(answer, NotStarted(cause, "Add terminal: true to answer it."))
+        if _WAS_NOT_THE_PASSWORD.search(errors):
+            return with_problem(answer, why_not_reached(reached, None, request, settings))
+    # Any other failure may be a wrong password, and more tries could lock the account.
+    verdict = {"sudo": "rejected"} if reached == "no-sudo" else {}
+    why = why_not_reached(reached, answer["exit"], request, settings)
+    return with_problem(answer | verdict, why)
+
+
 def why_not_reached(
     reached: str | None, exit_code: int | None, request: Request, settings: Settings
 ) -> Problem:
-    """For a script that has ended without saying that it reached the command."""
     if reached == "no-cwd":
         return cannot_enter(" then ".join(request.folders))
     if reached == "no-bash":
@@ -93,7 +115,7 @@ def why_not_reached(
         return SudoRejected(
             "Nothing ran. sudo did not accept the password, or this account may not run a shell"
             " with sudo.",
-            f"Check {variable(settings.name, 'sudo_password')} and sudoers. If sudoers lists single"
+            f"Check {settings.named('sudo_password')} and sudoers. If sudoers lists single"
             " commands, write sudo in the command in place of sudo: true.",
         )
     if exit_code in CANNOT_EXECUTE:
@@ -115,14 +137,16 @@ def cannot_enter(folder: str) -> NotStarted:
 def _under_sudo(sentinel: str, run: str) -> str:
     """The password is the first line of stdin. sudo may not ask for it, so root reads up to the
     sentinel before the command starts. A wrong one is found first, or sudo would try stdin next."""
-    sudo = "sudo -S -k -p ''"
+    # The trial speaks only if it fails, and then in English, which `not_reached` reads.
+    trial = "printf '%s\\n' \"$_p\" | LC_ALL=C SUDO_PROMPT= sudo -S -k sh -c : 2>&1"
+    tell = "printf '%s\\n' \"$_said\" >&2"
     as_root = f'while read -r _l && [ "$_l" != {sentinel} ]; do :; done\n'
     as_root += f'export SSH_MCP_JOB="$3"\n{run}'
     return (
         "IFS= read -r _p\n"
-        f"printf '%s\\n' \"$_p\" | {sudo} sh -c : || {_fail(sentinel, 'no-sudo')}\n"
+        f"_said=$({trial}) || {{ {tell}; {_fail(sentinel, 'no-sudo')}; }}\n"
         f"{{ printf '%s\\n' \"$_p\" {sentinel}; exec cat; }} |"
-        f' {sudo} sh -c {quote(as_root)} sh "$1" "$HOME" "$SSH_MCP_JOB"'
+        f' sudo -S -k -p "" sh -c {quote(as_root)} sh "$1" "$HOME" "$SSH_MCP_JOB"'
     )
 
 

@@ -2,7 +2,9 @@
 
 import re
 
-NAMES_SUDO = re.compile(rb"\bsudo\b")
+NAMES_SUDO = re.compile(rb"\b(?:sudo|doas)\b")
+# The programs that ask for a password in order to change the user, by the name that `ps` shows.
+ASKERS = {"sudo": "sudo", "sudo.ws": "sudo", "sudo-rs": "sudo", "doas": "doas", "su": "su"}
 SHELL = re.compile(r"-?(?:\w*sh|busybox)[\d.]*")
 
 

@@ -1,28 +1,22 @@
-"""Types the password when the real sudo asks for it on a job's terminal.
+"""Watches a job's terminal for the real sudo's questions.
 
-A command that has no terminal gets a hidden one for this, and keeps its pipes. What the prompt
-says counts for nothing, since any program can print one.
+A command that has no terminal gets a hidden one for this, and keeps its pipes. Nobody can type
+there, so a question that the password does not answer gets end of input.
 """
 
-import contextlib
-import fcntl
-import math
 import os
-import signal
-import termios
-import time
-from typing import Callable, Optional, Set
+from typing import Callable, Optional
 
-from . import identity, processes
+from . import sudo_session
 from .job import Job
-from .loop import Loop, exit_code, read
+from .loop import Loop, read
 from .protocol import SUDO_PROMPT, Failure
-from .spawn import Program, Spawner, become_child, spawn
-from .terminal import END_OF_FILE, Terminal
+from .spawn import Program, Spawner
+from .sudo_password import Password
+from .terminal import END_OF_FILE, LONGEST_PROMPT, Terminal
+from .terminal_sight import Sight
 
-NAMES = ("sudo", "sudo.ws", "sudo-rs")
-LOOK_EVERY = 0.25
-VERDICT_AFTER = 0.5  # seconds; before that, a prompt is still the one that we answered
+LOOK_EVERY, LOOK_SOON = 0.25, 0.002  # seconds
 
 
 class SudoPrompts(Spawner):
@@ -30,19 +24,21 @@ class SudoPrompts(Spawner):
         super().__init__(loop)
         self.may_be_needed = False  # by work that the command left behind, as in `sudo x &`
         self._job = job
-        self._password: Optional[str] = password
         self._is_hidden = not job.terminal
         self._terminal = job.terminal or Terminal(loop)
-        self._said = b""  # on the hidden terminal, since we last looked
-        self._answered: Set[int] = set()
-        self._answered_at = 0.0
+        self._password = Password(job, self._terminal, password)
+        self._terminal.on_question = self._password.deals_with
+        self._delay = LOOK_EVERY
         self._timer = loop.timer(self._look, LOOK_EVERY)
         if self._is_hidden:
             loop.on_readable(self._terminal.master, self._receive)
 
     @property
     def was_accepted(self) -> bool:
-        return bool(self._answered) and self._password is not None
+        return self._password.is_proven
+
+    def is_answering(self) -> bool:
+        return False
 
     def start(
         self,
@@ -67,7 +63,7 @@ class SudoPrompts(Spawner):
         try:
             pid = os.fork()
             if not pid:
-                _lead_session(program, self._terminal, outgoing)
+                sudo_session.lead(program, self._terminal, outgoing)
         finally:
             os.close(outgoing)
         self._terminal.session, self.may_be_needed = pid, True
@@ -75,91 +71,58 @@ class SudoPrompts(Spawner):
 
     def close(self) -> None:
         self._timer.cancel()
-        self._password = None
         if self._is_hidden:
-            self._said += read(self._terminal.master) or b""
-            self._job.streams[1].add(self._take_said())
+            rest = self._terminal.last_line + (read(self._terminal.master) or b"")
+            self._job.streams[1].add(_worth_showing(rest))
             self._loop.ignore(self._terminal.master)
             self._terminal.close()
-
-    def is_answering(self) -> bool:
-        """Whether sudo's prompt is ours to deal with, and so no question for the model."""
-        if self._password is None or not self._is_at_a_prompt():
-            return False
-        rows = [row for row in processes.table() if row.session == self._terminal.session]
-        parents = {row.parent for row in rows}
-        # Once sudo has a child, it is the child that asks.
-        asking = {row.pid for row in rows if row.name in NAMES and row.pid not in parents}
-        asking = set(filter(processes.runs_as_root, asking))
-        others = self._terminal.waits([row for row in rows if row.pid not in asking], math.inf)
-        if not asking or "input" in others.values():  # another program would get the line
-            return False
-        if not (self._answered and self._answered <= asking):
-            self._terminal.answer(self._password.encode() + b"\n")
-            self._answered, self._answered_at = asking, time.monotonic()
-        elif time.monotonic() - self._answered_at > VERDICT_AFTER:
-            self._job.status["sudo"], self._password = "rejected", None
-        self._said = b""
-        return self._password is not None
-
-    def _is_at_a_prompt(self) -> bool:
-        terminal = self._terminal
-        if terminal.has_unread_input or termios.tcgetattr(terminal.master)[3] & termios.ECHO:
-            return False
-        stream = self._job.streams[0]
-        shown = b"".join(p.data for p in stream.read(max(stream.size - 64, 0), stream.size))
-        last = self._said if self._is_hidden else shown
-        # With `pwfeedback` sudo reads key by key, as it also does to relay a command's terminal.
-        return terminal.hides_input or last.endswith(SUDO_PROMPT.encode())
+        self._password.look_for_refusal()
 
     def _receive(self) -> None:
-        self._said += read(self._terminal.master) or b""
-        self._timer.set(0 if len(self._said) > 4096 else 0.002)
+        """Whole lines go to stderr. The last is kept back, as it may be a prompt that we answer."""
+        terminal, data = self._terminal, read(self._terminal.master)
+        if data == b"":  # macOS revokes a terminal when its first process ends
+            self._loop.ignore(terminal.master)
+            self._timer.cancel()
+        if not data:
+            return
+        said = terminal.last_line + data
+        end = said.rfind(b"\n") + 1
+        end = end if len(said) - end <= LONGEST_PROMPT else len(said)
+        terminal.last_line, self._delay = said[end:], LOOK_SOON
+        self._timer.set(LOOK_SOON)
+        self._show(said[:end])
 
     def _look(self) -> None:
-        self._timer.set(LOOK_EVERY)
-        if self.is_answering() or not self._is_hidden:
+        self._delay = min(self._delay * 2, LOOK_EVERY)
+        self._timer.set(self._delay)
+        terminal = self._terminal
+        if self._is_hidden:
+            sight = terminal.look()
+            if sight.takes_keys:
+                self._end_input(sight)
             return
-        if self._terminal.waiting() in ("input", "password"):
-            self._terminal.answer(END_OF_FILE)  # nobody is there to answer
-        said = self._take_said()
-        if said:
-            self._job.add(1, said)
+        # A wait looks by itself. This is for the time between calls, so it must be cheap.
+        modes = terminal.modes()
+        if not (modes.echoes or modes.is_raw) or SUDO_PROMPT.encode() in terminal.last_line:
+            terminal.look()
 
-    def _take_said(self) -> bytes:
-        said, self._said = self._said.replace(b"\r\n", b"\n"), b""
-        return said if said.strip(b"\n*\b ") else b""
+    def _end_input(self, sight: Sight) -> None:
+        prompt, self._terminal.last_line = self._terminal.last_line, b""
+        question = sight.question
+        if question and question.is_theirs_alone and "su" not in question.askers.values():
+            self._job.status.setdefault("sudo", "asks-more")
+        elif SUDO_PROMPT.encode() in prompt and not (question or sight.reader):
+            self._job.status.setdefault("sudo", "unseen")
+        self._terminal.answer(END_OF_FILE)
+        self._show(prompt + b"\n")
+
+    def _show(self, said: bytes) -> None:
+        if _worth_showing(said):
+            self._job.add(1, _worth_showing(said))
 
 
-def _lead_session(program: Program, terminal: Terminal, status: int) -> None:
-    """In a forked child. A terminal hangs up on all its processes when the first one ends, so this
-    one comes first and stays for those that the command leaves behind."""
-    try:
-        become_child(status, terminal.master, terminal.slave, *program.descriptors)
-        os.setsid()
-        identity.adopt_orphans()  # so that a kill finds the daemons that sudo starts
-        fcntl.ioctl(terminal.slave, termios.TIOCSCTTY, 0)
-        signal.signal(signal.SIGTERM, lambda *_: None)  # it ends when the command has
-
-        def come_to_the_front() -> None:
-            os.setpgid(0, 0)
-            signal.signal(signal.SIGTTOU, signal.SIG_IGN)
-            os.tcsetpgrp(terminal.slave, os.getpid())
-            signal.signal(signal.SIGTTOU, signal.SIG_DFL)
-
-        pid = spawn(program, come_to_the_front)
-        for descriptor in program.descriptors:
-            os.close(descriptor)
-        ended, code = os.wait()
-        while ended != pid:
-            ended, code = os.wait()
-        os.write(status, bytes([exit_code(code)]))
-        while True:
-            with contextlib.suppress(ChildProcessError):
-                while os.waitpid(-1, os.WNOHANG)[0]:
-                    pass
-            with contextlib.suppress(PermissionError):  # root's count too
-                os.killpg(pid, 0)
-            time.sleep(0.1)
-    finally:
-        os._exit(0)
+def _worth_showing(said: bytes) -> bytes:
+    """Without the empty line, or the stars, that sudo prints as it reads a password."""
+    lines = said.replace(b"\r\n", b"\n").splitlines(keepends=True)
+    return b"".join(line for line in lines if line.strip(b"\r\n*\b "))

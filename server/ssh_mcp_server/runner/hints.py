@@ -7,16 +7,30 @@ from ..jobs.driver import Capability
 from ..jobs.job import Job
 from ..jobs.request import Request
 from ..remote.programs import NAMES_SUDO
-from ..settings import variable
 
 if TYPE_CHECKING:
     from .runner import Runner
 
 WANTS_AGENT = re.compile(r"Permission denied \(publickey|authentication agent")
-# As sudo and sudo-rs say it.
+# As sudo, sudo-rs and doas say it. sudo's translations keep the word askpass, or the option -S.
 SUDO_COULD_NOT_ASK = re.compile(
-    r"(?i)sudo(?:-rs)?: (?:a (?:terminal|password) is required|interactive authentication is"
-    r" required|no tty present|sorry, you must have a tty)"
+    r"(?:sudo(?:-rs)?|doas) ?[:\uff1a] ?(?:.{0,200}(?:askpass|-S\b)|(?i:a (?:terminal|password|tty)"
+    r" is required|(?:interactive )?authentication (?:is )?required|sorry, you must have a tty))"
+)
+SUDO_TROUBLES = {
+    "asks-more": "sudo asks for more than the password, such as a one-time code, and got no answer."
+    " The steps before it have run. Use terminal: true to answer it",
+    "unseen": "This host hides sudo's process (hidepid), so its prompt is not answered. The steps"
+    " before it have run. Use sudo: true",
+}
+# A question of yes or no, after which the program gave up or said no more.
+ENDS_AT_A_QUESTION = re.compile(
+    r"(?i)[(\[]y(?:es)?[/|]no?\b[^\n]{0,30}[)\]][ ?:]*(?:\s*abort\w*\W*|\n?)\Z"
+)
+WANTS_A_TERMINAL = re.compile(
+    r"(?i)end of file on stdin at conffile|EOF when reading a line|must be run from a terminal"
+    r"|(?:input|stdin)(?: device)? is not a (?:tty|terminal)|(?:requires|needs) a (?:tty|terminal)"
+    r"|open(?:ing)? terminal"
 )
 
 
@@ -31,8 +45,10 @@ def may_use_sudo(runner: "Runner", request: Request) -> bool:
 
 
 def about_sudo(runner: "Runner", job: Job, output: str) -> list[str]:
-    name = variable(runner.settings.name, "sudo_password")
-    could_not_ask = "sudo" in output and SUDO_COULD_NOT_ASK.search(output)
+    name = runner.settings.named("sudo_password")
+    if job.status.sudo in SUDO_TROUBLES:
+        return [SUDO_TROUBLES[job.status.sudo]]
+    could_not_ask = SUDO_COULD_NOT_ASK.search(output)
     if (job.status.sudo_rejected and not job.status.problem) or (
         could_not_ask and runner.sudo_rejected
     ):
@@ -43,12 +59,26 @@ def about_sudo(runner: "Runner", job: Job, output: str) -> list[str]:
         return []
     if not runner.offers_sudo:
         return [f"sudo wants a password: the user can set {name}, or add a NOPASSWD rule"]
-    if not job.driver.can(Capability.ANSWERS_SUDO):
+    if job.status.problem or not job.driver.can(Capability.ANSWERS_SUDO):
         return []
     return [
         "sudo could not ask for the password, and the steps before it have run. It is answered when"
         " the command itself says sudo, without -n, -S or setsid. For a script: `sudo -v && ...`"
     ]
+
+
+def about_question(runner: "Runner", job: Job, stdout: str, stderr: str) -> list[str]:
+    """For a command that asked something and met the end of its input."""
+    status = job.status
+    if status.terminal or status.sudo or status.problem or not status.has_ended:
+        return []
+    if not (runner.settings.offers_terminals and runner.offers(Capability.TERMINAL)):
+        return []
+    # ufw exits with 0 when it gives up.
+    gave_up = any(ENDS_AT_A_QUESTION.search(text[-200:]) for text in (stdout, stderr))
+    if gave_up or (status.exit_code and WANTS_A_TERMINAL.search(f"{stdout}\n{stderr}")):
+        return ["It seems to want an answer or a terminal: run it with terminal: true"]
+    return []
 
 
 def about_agent(runner: "Runner", job: Job, output: str) -> list[str]:

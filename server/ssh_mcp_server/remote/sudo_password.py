@@ -1,0 +1,88 @@
+"""Decides which of sudo's questions get the stored password, and learns whether it was right."""
+
+import re
+import time
+from typing import Dict, List, Optional
+
+from .job import Job
+from .protocol import SUDO_PROMPT
+from .sudo_typing import CannotKeepPrivate, type_password
+from .terminal import Terminal
+from .terminal_sight import Question
+
+# A prompt's words can keep the password back, but never earn it.
+WANTS_A_CODE = re.compile(r"(?i)one-time|verification code|passcode|second factor|yubikey for")
+# doas asks only once, and so does sudo under passwd_tries=1. This is then the next thing printed.
+GAVE_UP = re.compile(rb"[\s*\x08]*(?:doas: Authentication failed|sudo: 1 incorrect password)")
+GAVE_UP_WITHIN = 1024  # bytes
+ANSWERED = b"(typed for you)"
+
+
+class Password:
+    def __init__(self, job: Job, terminal: Terminal, password: str) -> None:
+        self.is_proven = False  # sudo has taken it, and has asked for nothing since
+        self._job, self._terminal = job, terminal
+        self._password: Optional[bytes] = password.encode()
+        self._answered: Dict[int, str] = {}  # the prompt at which each process got it
+        self._typed_last = 0.0  # when
+        self._typed_at: List[int] = []  # in each of the job's streams
+
+    def deals_with(self, question: Question) -> bool:
+        """False if the password is not the answer, so that someone else must give one."""
+        self.look_for_refusal()
+        askers = {pid for pid, name in question.askers.items() if name != "su"}
+        if self._password is None or not askers:
+            return False
+        asking_again = {pid for pid in askers if self._repeats(pid, question.prompt)}
+        # If someone has answered a second question since, we cannot know which answer was wrong.
+        due = set(asking_again) if self._terminal.last_typed > self._typed_last else set()
+        if _wants_password(question):
+            due |= askers - self._answered.keys()
+        try:
+            takers = type_password(self._terminal, question, due, self._password) if due else []
+        except CannotKeepPrivate:
+            return False
+        if takers:
+            self._note_answer(question, takers)
+            return True
+        if asking_again - due:
+            self._reject()
+        elif question.is_theirs_alone and due == question.askers.keys():
+            return True  # none of them reads yet
+        elif question.is_theirs_alone:  # it is a second question
+            self.is_proven, self._typed_at = False, []
+        return False
+
+    def look_for_refusal(self) -> None:
+        for stream, start in zip(self._job.streams, self._typed_at):
+            pieces = stream.read(start, min(start + GAVE_UP_WITHIN, stream.size))
+            if GAVE_UP.match(b"".join(piece.data for piece in pieces)):
+                self._reject()
+
+    def _note_answer(self, question: Question, takers: List[int]) -> None:
+        self._answered.update(dict.fromkeys(takers, question.prompt))
+        self.is_proven = any(question.askers[pid] == "sudo" for pid in takers)
+        if self._job.terminal:  # a bare prompt would invite the model to type
+            self._job.add(0, ANSWERED)
+        self._terminal.last_line = b""
+        self._terminal.last_typed = self._typed_last = time.monotonic()
+        self._typed_at = [stream.size for stream in self._job.streams]
+
+    def _repeats(self, pid: int, prompt: str) -> bool:
+        """Other text may share the line of either prompt."""
+        first = self._answered.get(pid)
+        if first is None:
+            return False
+        return (first.endswith(prompt) or prompt.endswith(SUDO_PROMPT)) if prompt else not first
+
+    def _reject(self) -> None:
+        self._job.status["sudo"] = "rejected"
+        self._password, self.is_proven = None, False
+
+
+def _wants_password(question: Question) -> bool:
+    """Two sudos at once can leave one of them waiting with echo on, and its prompt may be gone."""
+    prompt = question.prompt
+    if WANTS_A_CODE.search(prompt):
+        return False
+    return question.is_hidden or not prompt or prompt.lower().endswith("password: ")
