@@ -4,6 +4,7 @@ import asyncio
 import signal
 
 import paramiko
+import psutil
 import pytest
 
 from ssh_mcp_server.errors import ConnectFailed, is_unreachable
@@ -144,3 +145,14 @@ async def test_a_stopped_ssh_is_a_lost_link(connect, works, sshd):
     session.master.send_signal(signal.SIGSTOP)
     await asyncio.wait_for(ended.wait(), 30)
     assert "was stopped" in session.ended and await works(host)
+
+
+async def test_a_served_call_outlives_every_ssh_being_stopped(bundle_for):
+    bundle = bundle_for()
+    async with bundle.serve("--via", "ssh") as box:
+        assert await box.text("echo one") == "one\n[exit 0]"
+        [server] = [p for p in psutil.Process().children() if str(bundle.pyz) in p.cmdline()]
+        programs = [child for child in server.children() if child.name() == "ssh"]
+        for program in programs:
+            program.suspend()
+        assert programs and await box.text("echo two >> once; cat once") == "two\n[exit 0]"

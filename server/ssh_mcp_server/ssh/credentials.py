@@ -238,9 +238,8 @@ class Credentials:
             how = self._questions.how_to_be_asked
             return [(cause, f"{how} For unattended use, give the jump host a key.")]
         if offered and not (self._is_jump or self.has_password or self.used_password):
-            return [
-                ("", f"To use a password, set {name}{'' if from_form() else ' or run `setup`'}.")
-            ]
+            or_setup = "" if from_form() else " or run `setup`"
+            return [("", f"To use a password, set {name}{or_setup}.")]
         return []
 
     def _give_up_if_closed(self) -> None:
