@@ -31,8 +31,6 @@ FORM_TITLES = {
     "enable_password": "Enable password",
     "install_key": "Replace the password with a key",
     "description": "Description",
-    "cwd": "Start folder",
-    "timeout": "Timeout",
     "jump": "Advanced: jump host",
     "tools": "Advanced: tools",
     "root": "Advanced: folder for the file tools",
