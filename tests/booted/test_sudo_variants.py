@@ -26,6 +26,15 @@ async def test_doas(booted, serve):
     assert log.count("authentication failure") == 1
 
 
+async def test_sudos_that_start_together_on_a_slow_host(booted, serve):
+    booted.root("echo 'Defaults timestamp_timeout=0' >/etc/sudoers.d/always-ask")
+    async with serve() as box:
+        for _ in range(4):
+            assert await box.text("sudo id -u | sudo cat | sudo cat") == "0\n[exit 0]"
+            text = await box.text("sudo id -un | sudo tr r R", terminal=True, until="never")
+            assert "Root" in text and text.endswith("[exit 0]")
+
+
 async def test_a_sudo_that_proc_hides_fails_at_once(booted, serve):
     booted.root("mount -o remount,hidepid=2 /proc")
     async with serve() as box:

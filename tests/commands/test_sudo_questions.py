@@ -186,3 +186,15 @@ def test_a_revoked_terminal_is_left_alone():
             steps += 1
         print(steps)"""
     assert int(sh(sys.executable, "-c", script, timeout=20)) < 5
+
+
+async def test_a_question_that_met_the_end_of_input_points_to_a_terminal(bundle_for):
+    async with bundle_for().serve() as box:
+        for command, points in [
+            ("apt-get -o Debug::NoLocking=1 -o Dir::Cache=$HOME -d remove tcsh", True),
+            ("python3 -c 'input(\"Name? \")'", True),
+            ("printf 'Go on (y|n)? '; read answer || echo Aborted", True),
+            ("printf 'Go on [y/N]? '; yes | head -n 1; echo done", False),
+            ("echo 'The log says: EOF when reading a line'", False),
+        ]:
+            assert ("terminal: true" in await box.text(command)) == points, command

@@ -90,13 +90,15 @@ class SudoPrompts(Spawner):
         end = said.rfind(b"\n") + 1
         end = end if len(said) - end <= LONGEST_PROMPT else len(said)
         terminal.last_line, self._delay = said[end:], LOOK_SOON
-        self._timer.set(LOOK_SOON)
+        if terminal.last_line:
+            self._timer.set(LOOK_SOON)
         self._show(said[:end])
 
     def _look(self) -> None:
-        self._delay = min(self._delay * 2, LOOK_EVERY)
-        self._timer.set(self._delay)
         terminal = self._terminal
+        # sudo is often still awake just after it has printed its prompt.
+        self._delay = min(self._delay * 2, LOOK_EVERY) if terminal.last_line else LOOK_EVERY
+        self._timer.set(self._delay)
         if self._is_hidden:
             sight = terminal.look()
             if sight.takes_keys:

@@ -14,8 +14,9 @@ if TYPE_CHECKING:
 WANTS_AGENT = re.compile(r"Permission denied \(publickey|authentication agent")
 # As sudo, sudo-rs and doas say it. sudo's translations keep the word askpass, or the option -S.
 SUDO_COULD_NOT_ASK = re.compile(
-    r"(?:sudo(?:-rs)?|doas) ?[:\uff1a] ?(?:.{0,200}(?:askpass|-S\b)|(?i:a (?:terminal|password|tty)"
-    r" is required|(?:interactive )?authentication (?:is )?required|sorry, you must have a tty))"
+    r"doas: (?:Authentication (?:failed|required)|a tty is required)"
+    r"|sudo(?:-rs)? ?[:\uff1a] ?(?:.{0,200}(?:askpass|-S\b)|(?i:a (?:terminal|password)"
+    r" is required|interactive authentication is required|sorry, you must have a tty))"
 )
 SUDO_TROUBLES = {
     "asks-more": "sudo asks for more than the password, such as a one-time code, and got no answer."
