@@ -1,9 +1,9 @@
 """Turns a `run` request into the program to start."""
 
 import os
-import shlex
 from typing import Dict, List
 
+from .functions import PRELUDE
 from .login import Login
 from .protocol import Failure, Message
 from .spawn import Program
@@ -22,12 +22,18 @@ def program_for(request: Message, login: Login, environment: Dict[str, str]) -> 
     environment.update(ON_A_TERMINAL if request.get("terminal") else NO_PROMPTS)
     environment.update((name, _native(v, encoding)) for name, v in request.get("set", {}).items())
     environment["SSH_MCP_JOB"] = f"{request['job']}."
-    functions = [f"{k}={v}" for k, v in environment.items() if k.startswith("BASH_FUNC_")]
-    if functions and request.get("sentinel"):  # a wrapper's `sh` may drop such names
-        environment["SSH_MCP_FUNCTIONS"] = " ".join(map(shlex.quote, functions))
     # The space keeps it from passing for an option. FreeBSD's sh does not know `--` here.
     command = _native(request["command"], encoding)
     command = f" {command}" if command.startswith(("-", "+")) else command
+    # A function may hold a secret, from a file that the sandbox hides.
+    gets_functions = request.get("functions") and "sandbox" not in request
+    if gets_functions and request.get("sentinel"):
+        environment.update(login.functions.for_script(request.get("set", {}).values()))
+    elif gets_functions:
+        # The command may be in a variable, to keep it out of the list of processes.
+        variables = login.functions.for_shell([command, *request.get("set", {}).values()])
+        command = variables.pop(PRELUDE, "") + command
+        environment.update(variables)
     argv = ["bash", "--norc", "-c", command] if shell == "bash" else ["sh", "-c", command]
     folder = _first_folder(request)
     for step in request["folders"]:

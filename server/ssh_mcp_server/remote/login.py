@@ -9,6 +9,8 @@ import subprocess
 import time
 from typing import Dict, List, Optional
 
+from . import functions
+
 # What shells read at a login. A folder stands for the files in it too.
 LOGIN_FILES = """
     ~/.profile ~/.bash_profile ~/.bash_login ~/.bashrc ~/.bashrc.d ~/.bash_aliases ~/.bash_logout
@@ -30,7 +32,8 @@ OF_ONE_SHELL = ("_", "SHLVL", "PWD", "OLDPWD", "PS1", "PS2", "PROMPT_COMMAND", "
 class Login:
     def __init__(self) -> None:
         given = dict(os.environ)
-        found = _capture(given, ["-i"]) or _capture(given, []) or given
+        found = _capture(given, ["-i"]) or _capture(given, []) or dict(given)
+        self.functions = functions.Functions(found)
         self.environment = {
             name: value for name, value in found.items() if name not in (*DISGUISE, *OF_ONE_SHELL)
         }
@@ -79,9 +82,11 @@ def _capture(given: Dict[str, str], options: List[str]) -> Optional[Dict[str, st
     """Asks the login shell. It has no terminal, so `exec tmux` fails and `read` does not wait."""
     shell = given.get("SHELL") or "/bin/sh"
     name = os.path.basename(shell)
-    dump = " echo ssh-mcp-environment; env -0; exec echo ssh-mcp-end"
+    variables, end = " echo ssh-mcp-environment; env -0", "exec echo ssh-mcp-end"
+    dump = f"{variables}; {end}"
+    command = f"{variables}; {functions.DUMP}; {end}" if name == "bash" else dump
     # csh reads its login files only if it has no command.
-    argv = [f"-{name}"] if name.endswith("csh") else [f"-{name}", *options, "-c", dump]
+    argv = [f"-{name}"] if name.endswith("csh") else [f"-{name}", *options, "-c", command]
     try:
         child = subprocess.Popen(
             argv,
