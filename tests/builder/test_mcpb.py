@@ -137,7 +137,7 @@ async def test_a_wrong_answer_is_explained_by_the_tool_and_nothing_runs(build):
     extension = Extension(build("--host", "alias", "--wrapper", "srt", "--allow-write", "/srv/a"))
     for answers, said in [
         ({"allow_write": "/srv"}, "Build it again to add /srv."),
-        ({"port": "22a"}, "MCP_BOX_PORT must"),
+        ({"port": "22a"}, '"Port" in the extension'),
     ]:
         async with Client(StdioServerParameters(**extension.launch_line(**answers))) as client:
             [tool] = (await client.list_tools()).tools
