@@ -124,20 +124,21 @@ runpy.run_path({on_windows(dist / "box.pyz")!r}, run_name="__main__")
 
 
 def test_windows_clears_no_code_that_a_running_bundle_holds(dist, tmp_path):
+    held, unused = (f"server-{digit * 16}" for digit in "01")
     program = f"""
 import pathlib, sys
 sys.path.append({on_windows(dist / "box.pyz")!r})
 sys.path.append({on_windows(ROOT / "server/ssh_mcp_server/clients")!r})
 import _start, unpacked
 runtime = pathlib.Path({on_windows(tmp_path)!r})
-assert _start._hold(runtime / "held")
+assert _start._hold(runtime / {held!r})
 unpacked.clear(runtime)
 """
-    for layer in ("held", "unused"):
+    for layer in (held, unused):
         (tmp_path / layer).mkdir()
         (tmp_path / layer / "in-use").touch()
     done = wine("-B", "-c", program)
-    assert (done.stderr, os.listdir(tmp_path)) == (b"", ["held"])
+    assert (done.stderr, os.listdir(tmp_path)) == (b"", [held])
 
 
 def test_the_builder_runs_on_windows_and_its_bundle_runs_here(dist, tmp_path, monkeypatch):
