@@ -79,7 +79,10 @@ class Excerpt(NamedTuple):
         for number, text, copies in self.odd:
             more = f" [and {copies - 1:,} like it]" if copies > 1 else ""
             row = (f"{number}:" if self.first_line else "") + f"{text}{more}\n"
-            if first <= number <= last and len(row) <= room:
+            is_shown = (number == first and text in self.head) or (
+                number == last and text in self.tail
+            )
+            if first <= number <= last and not is_shown and len(row) <= room:
                 room -= len(row)
                 rows.append((number, row))
         return ODD_OPENING + "".join(row for _, row in sorted(rows)) if rows else ""

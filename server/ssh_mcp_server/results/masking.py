@@ -31,9 +31,9 @@ def mask(text: str, patterns: Patterns, before: str = "", after: str = "") -> st
     end = _plain_length(before + text) if after else len(whole)
     seen = whole[start:end]
     masked = redact.masked(whole, redact.spans(whole, patterns), start, end)
-    if seen == text:
+    if seen == text or seen.count("\n") != text.count("\n"):
         return masked
-    versions = zip(text.split("\n"), seen.split("\n"), masked.split("\n"), strict=False)
+    versions = zip(text.split("\n"), seen.split("\n"), masked.split("\n"), strict=True)
     text = "\n".join(printed if plain == hidden else hidden for printed, plain, hidden in versions)
     # A link or a window's title is a code with text in it.
     return CODE.sub(

@@ -1,0 +1,36 @@
+"""A part is masked as it would be in the whole."""
+
+import random
+
+import pytest
+
+from ssh_mcp_server.results import found
+from ssh_mcp_server.results.masking import mask
+from ssh_mcp_server.results.redact import MASK
+from ssh_mcp_server.settings import Settings
+
+pytestmark = pytest.mark.quick
+
+PATTERNS = (r"name: KEY\nvalue: (?P<secret>\w+)",)
+
+
+def test_a_secret_stays_masked_wherever_the_text_is_cut():
+    whole = "_\ba\n\x1b[1mname\x1b[m: KEY\nvalue: \x1b[31mzzz\x1b(B\x1b[mzzz\n\x1b[1mrest\n" * 2
+    chance = random.Random(1)
+    for _ in range(2000):
+        start, end = sorted(chance.sample(range(len(whole) + 1), 2))
+        assert "z" not in mask(whole[start:end], PATTERNS, whole[:start], whole[end:])
+    assert mask(whole, PATTERNS).endswith(f"name\x1b[m: KEY\nvalue: {MASK}\n\x1b[1mrest\n")
+
+
+def test_a_secret_in_a_link_is_masked():
+    assert "zzz" not in mask("\x1b]8;;http://a/zzz\x07here\x1b]8;;\x07", ("zzz",))
+
+
+def test_the_rows_of_an_older_supervisor_are_shown():
+    rows = [[4, False, "name: KEY"], [5, True, "value: \x1b(Bzzz"]]
+    settings = Settings(name="box", host="box", redact=PATTERNS)
+    assert found.matches({"rows": rows, "matches": 1, "lines": 9}, 999, settings) == (
+        f"4-name: KEY\n5:value: {MASK}\n",
+        "1 of 9 lines match",
+    )
