@@ -1,7 +1,6 @@
 """One `wait`: answers when its job ends, prints what is awaited or waits for input, or in time."""
 
 import re
-import termios
 import time
 from typing import Callable, Iterator, List, Optional
 
@@ -110,8 +109,6 @@ class Wait:
             return None
         size = job.streams[0].size
         waiting = job.terminal.waiting()
-        if job.sudo and job.sudo.is_answering():
-            return None
         job.drain()
         if job.streams[0].size != size:
             return None
@@ -140,12 +137,8 @@ class Wait:
         streams = job.streams
         answer = dict(job.report(), kind="answer", id=request["id"])
         answer.update(sizes=[s.size for s in streams], checksums=[s.checksum for s in streams])
-        if waiting and isinstance(job, Job) and job.terminal:
-            echoes = bool(termios.tcgetattr(job.terminal.master)[3] & termios.ECHO)
-            answer.update(waiting=waiting, reader=job.terminal.reader, echoes=echoes)
-        if isinstance(job, Job) and job.terminal and job.terminal.typed_ahead:
-            held = "Some input is held until a program waits for it: wait, or type more"
-            answer["remarks"] = [held]
+        if isinstance(job, Job) and job.terminal:
+            answer.update(job.terminal.report(waiting))
         if self._until:
             answer["until"] = self._until.outcome()
         self._send(answer, list(map(self._new_in, streams, self._offsets)))

@@ -51,6 +51,7 @@ def result(call: "Call", job: Job, patience: Patience, is_background: bool) -> R
     unshown = job.output.last_errors.decode(encoding, "replace") if job.output.sink else ""
     output = f"{stdout}\n{stderr}{unshown}"
     notes += hints.about_sudo(runner, job, output)
+    notes += hints.about_question(runner, job, str(stdout), f"{stderr}{unshown}")
     notes += hints.about_agent(runner, job, output) + job.driver.explain(output)
     notes += _about_the_wait(call, job, patience)
     told = _result(call, job, stdout, stderr, list(dict.fromkeys(notes)))
