@@ -10,7 +10,8 @@ import pytest
 
 from ssh_mcp_server.remote import protocol
 from ssh_mcp_server.remote.stream import Stream
-from ssh_mcp_server.results.output import Capture, Excerpt, share
+from ssh_mcp_server.results.capture import Capture
+from ssh_mcp_server.results.excerpt import Excerpt, share
 from support.bundles import login_flags
 from support.hosts import Sshd
 from support.logins import OPENSSH_10

@@ -6,9 +6,9 @@ from ..remote.frames import WORTH_FOLDING, WORTH_FOLDING_ON_A_TERMINAL, folded
 from ..remote.protocol import Message
 from ..remote.text import UNFINISHED_CODE, without_codes
 from ..settings import Settings
+from .capture import Capture, Decoded
 from .excerpt import Excerpt
 from .masking import context_for, lines_in, mask
-from .output import Capture, Decoded
 
 if TYPE_CHECKING:
     from .pictures import Picture

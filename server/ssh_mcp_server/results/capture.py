@@ -6,9 +6,7 @@ import zlib
 from typing import NamedTuple
 
 from ..remote.text import MAX_PICTURE, encoding_of, picture_type
-from .excerpt import Excerpt, share
-
-__all__ = ["Capture", "Decoded", "Excerpt", "share"]
+from .excerpt import Excerpt
 
 _CONTROLS = re.compile("[\x01-\x06\x0e-\x1a\x1c-\x1f]")
 SIGNATURE = 12  # bytes at the start of a stream that tell a picture or an encoding
