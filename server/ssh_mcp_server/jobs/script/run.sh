@@ -61,7 +61,7 @@ measure_piece() { stored=$(wc -c <"$stream.$at"); }
 # The client removes each piece that it has got. It has ten minutes to come back after a cut.
 await_reader() {
     naps=0
-    while [ "$whole" ] && [ -e "$1" ]; do
+    while [ "$whole" ] && [ -e "$1" ] && [ ! -e "$folder/stop" ]; do
         if [ $((naps += 1)) -lt 50 ]; then patiently nap 0.02; else patiently nap 1; fi
         [ $naps -lt 650 ] || whole=
     done
@@ -176,7 +176,7 @@ watch() {
         tick) [ "$closed" ] || on_tick ;;
         full) [ "$full" ] || note full; full=1 ;;
         closed) closed=1; note closed; send_result ;;
-        stop) wanted=stop ;;
+        stop) wanted=stop; ask_to_stop ;;
         starved) note starved; wanted=stop ;; # without a clock it would outlive its timeout
         forget) remove_job "$id" ;;
         # The host frees the channel only when its own child has gone.
