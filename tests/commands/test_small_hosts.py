@@ -9,6 +9,7 @@ import random
 import re
 import shlex
 import shutil
+import subprocess
 import zlib
 from pathlib import Path
 
@@ -215,6 +216,22 @@ async def test_a_command_that_removes_its_own_files(bundle_for, small):
     await asyncio.to_thread(wait_until, lambda: not small.processes("_l"))
 
 
+async def test_a_job_whose_clock_cannot_run_is_stopped(bundle_for, small):
+    async with bundle_for().serve() as box:
+        await box.text("true")
+        (small.home / "only/sleep").unlink()
+        text = await box.text("tail -f /dev/null")
+    assert "to keep its timeout" in text and text.endswith("[stopped]")
+
+
+def test_the_run_verb_leaves_nothing_when_its_reader_goes(bundle_for, small):
+    bundle = bundle_for()
+    argv = [*bundle.argv, "run", "seq 100000000"]
+    with subprocess.Popen(argv, env=bundle.env, stdout=subprocess.PIPE) as running:
+        assert running.stdout.readline() == b"1\n"
+    wait_until(lambda: not small.processes("_l") and not small.processes("seq"))
+
+
 async def test_only_our_own_kinds_of_file_are_removed(bundle_for, small):
     ours = [f"0123456789ab/{name}" for name in ("about", "notes", "1.0", "2.70")]
     theirs = ["report", "photos/notes", "ba9876543210/1.jpg"]
@@ -307,6 +324,14 @@ async def test_a_command_that_fills_the_disk_keeps_its_exit_code(bundle_for, sma
         with small_disk(small, "20m"):
             text = await box.text("cat /dev/zero >~/.ssh-mcp/all; exit 4")
     assert "disk was full" in text and text.endswith("[exit 4]")
+
+
+def test_the_run_verb_fails_if_a_full_disk_cost_it_output(bundle_for, small):
+    with small_disk(small, "20m"):
+        done = bundle_for().verb(
+            "run", "cat /dev/zero >~/.ssh-mcp/all; seq 9000; rm ~/.ssh-mcp/all"
+        )
+    assert done.returncode == 255 and "disk was full" in done.stderr
 
 
 async def test_a_timeout_on_a_host_that_is_out_of_processes(bundle_for, small):

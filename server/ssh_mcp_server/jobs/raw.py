@@ -27,32 +27,46 @@ class Raw(InProcess):
         session = await self.host.session(caller)
         if len(request.command.encode()) > DROPBEAR_LIMIT and is_dropbear(session):
             raise BadInput(f"This host takes at most {DROPBEAR_LIMIT} bytes.", "Use stdin.")
-        return Exec(self._opener, request)
+        return RawCommand(self._opener, request.command, request.stdin)
 
 
 class Exec(Task):
-    def __init__(self, opener: Opener, request: Request) -> None:
+    """One exec request, which ends with its channel."""
+
+    IF_REFUSED = "The host refuses commands, and may offer only a terminal.", "Set shell to cli."
+    IF_CUT = "The connection was lost, so the outcome is unknown.", "It was not sent again."
+
+    def __init__(self, opener: Opener, command_line: str, stdin: bytes = b"") -> None:
         super().__init__()
-        self._opener, self._request = opener, request
-        self._watched = WatchedChannel(self.print)
+        self.command_line = command_line
+        self._opener, self._stdin = opener, stdin
+        self._watched = WatchedChannel(self.receive)
 
     async def start(self, run: Message, caller: Caller) -> None:
-        await self._watched.open(self._opener, self._request.command, caller)
-        self._watched.type(self._request.stdin)
-        self._watched.channel.send_eof()
-        del self._request  # an ended job is held for long, and its stdin may be big
+        await self._watched.open(self._opener, self.command_line, caller, terminal=run["terminal"])
+        if not run["terminal"]:
+            self._watched.type(self._stdin)
+            self._watched.channel.send_eof()
+            self._stdin = b""  # an ended job is held for long
         await super().start(run, caller)
+
+    def receive(self, stream: int, data: bytes) -> None:
+        self.print(stream, data)
 
     async def run(self) -> int | None:
         await self._watched.until(lambda: False, math.inf)
         if self._watched.channel.exec_refused:
-            cause = "The host refuses commands, and may offer only a terminal."
-            raise NotStarted(cause, "Set shell to cli.")
+            raise NotStarted(*self.IF_REFUSED)
         if self._watched.was_cut:
-            raise LinkLost("The connection was lost, so the outcome is unknown.")
+            raise LinkLost(*self.IF_CUT)
         return self._watched.channel.exit_status
 
     async def clean_up(self, was_stopped: bool) -> None:
         self._watched.close()
+
+
+class RawCommand(Exec):
+    async def clean_up(self, was_stopped: bool) -> None:
+        await super().clean_up(was_stopped)
         if was_stopped:
             self.note("With shell raw we can only close the channel; it may run on")

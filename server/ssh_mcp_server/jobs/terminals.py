@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Callable
 
-from ..errors import LinkLost, NotStarted
 from ..person import Caller
 from ..remote.cursor import Cursor
 from ..remote.protocol import Message
@@ -14,9 +13,9 @@ from . import patterns
 from .driver import Capability
 from .in_process import InProcess
 from .opening import Opener
+from .raw import Exec
 from .request import Request
-from .watched_channel import WatchedChannel
-from .work import Task, Work
+from .work import Work
 
 IDLE_LIMIT = 3600
 QUIET_AFTER_PROMPT, QUIET_AFTER_LINE = 0.4, 1.5
@@ -40,18 +39,19 @@ class Terminals(InProcess):
         self._opener, self._line_for = Opener(host), line_for
 
     async def work_for(self, request: Request, caller: Caller) -> Work:
-        terminal = Terminal(self._opener, request, self.encoding)
-        terminal.command_line = self._line_for(request)
-        return terminal
+        return Terminal(self._opener, self._line_for(request), request, self.encoding)
 
 
-class Terminal(Task):
-    command_line: str
+class Terminal(Exec):
+    IF_REFUSED = "Nothing ran. The host refuses a terminal.", "Do without one."
+    IF_CUT = (
+        "The connection was lost, and on this host a terminal ends with it.",
+        "Start a new one.",
+    )
 
-    def __init__(self, opener: Opener, request: Request, encoding: str) -> None:
-        super().__init__()
-        self._opener, self._encoding = opener, encoding
-        self._watched = WatchedChannel(self._receive)
+    def __init__(self, opener: Opener, command_line: str, request: Request, encoding: str) -> None:
+        super().__init__(opener, command_line)
+        self._encoding = encoding
         self._cursor = Cursor()
         # It is held until the program is quiet, which might discard it while it starts.
         self._typed_ahead = request.stdin.decode(errors="replace")
@@ -63,31 +63,15 @@ class Terminal(Task):
         shown = {"terminal": True, "waiting": waiting, "unfinished": self._unfinished}
         return super().status() | shown
 
-    async def start(self, run: Message, caller: Caller) -> None:
-        await self._watched.open(self._opener, self.command_line, caller, terminal=True)
-        self._unfinished = run.get("unfinished", "")
-        await super().start(run, caller)
-
-    async def run(self) -> int | None:
-        await self._watched.until(lambda: False, math.inf)
-        if self._watched.channel.exec_refused:
-            raise NotStarted("Nothing ran. The host refuses a terminal.", "Do without one.")
-        if self._watched.was_cut:
-            cause = "The connection was lost, and on this host a terminal ends with it."
-            raise LinkLost(cause, "Start a new one.")
-        return self._watched.channel.exit_status
-
-    async def clean_up(self, was_stopped: bool) -> None:
-        self._watched.close()
-
     async def attend(self, request: Message, keys: bytes, deadline: float) -> Message:
         if request.get("stop") or request.get("only_the_end"):
             return await super().attend(request, keys, deadline)
         self.stop_after(IDLE_LIMIT, "idle")
-        if keys and not self.is_over:
-            self.type(keys.decode())
-            self._unfinished = request.get("unfinished", "")
         has_typed, pattern = bool(keys) or request["kind"] == "run", request.get("until")
+        if keys:
+            self.type(keys.decode())
+        if has_typed:
+            self._unfinished = request.get("unfinished", "")
         while not self._watched.closed:
             before = self._watched.received
             if pattern and (outcome := await self._look_for(pattern)):
@@ -126,7 +110,7 @@ class Terminal(Task):
         except TimeoutError:
             return "too-slow"
 
-    def _receive(self, stream: int, data: bytes) -> None:
+    def receive(self, stream: int, data: bytes) -> None:
         if answer := self._cursor.answer(data):
             self._watched.type(answer)
         self.print(1, data)

@@ -3,7 +3,7 @@
 import asyncio
 import re
 
-from ...errors import BadInput, LinkLost, NotStarted, Refused
+from ...errors import BadInput, LinkLost, NotStarted, Problem, Refused
 from ...person import Caller
 from ...remote.protocol import Message
 from ...ssh.host import Host
@@ -153,7 +153,10 @@ class Typing(Task):
         """Returns why that did not work."""
         device, console = self._device, self._console
         name = device.settings.named("enable_password")
-        password = await in_thread(device.host.secrets.read, "enable_password")
+        try:
+            password = await in_thread(device.host.secrets.read, "enable_password")
+        except Problem as problem:
+            return str(problem)
         if not password or EDITING_KEY.search(password) or "\n" in password:
             return f"It wants the enable password: the user can set {name}"
         if console.has_left_device:

@@ -15,7 +15,7 @@ from ..request import Request
 from ..terminals import Terminal
 from ..work import Work
 from .channels import Channels, Script
-from .stored import GAPS, Report, StoredJob
+from .stored import Report, StoredJob
 
 KEEPS_CHANNEL_FOR = 0.5  # seconds, while other calls wait for one
 STARTS_WITHIN = 25  # seconds that a wrapper may take before a terminal answers without it
@@ -51,11 +51,7 @@ class Way:
         """The state in which the job ends, given how its script ended."""
         if self.reached == "command" or state.get("exit") is None or state.get("killed_by"):
             return state
-        # A password that was right cannot lock the account.
-        was_right = re.search(rb"is not allowed to (execute|run)|have a tty", errors)
-        sudo = {"sudo": "rejected"} if self.reached == "no-sudo" and not was_right else {}
-        why = wrapping.why_not_reached(self.reached, state["exit"], self.request, self._settings)
-        return with_problem(sudo, why)
+        return wrapping.not_reached(state, self.reached, errors, self.request, self._settings)
 
 
 class Command(StoredJob):
@@ -121,10 +117,12 @@ class Command(StoredJob):
 
     def end(self, state: Message) -> None:
         self._has_files = state["state"] == "ended" and not self._is_direct
-        is_damaged = any(gap in self.notes for gap in GAPS.values()) or not (
-            self._complete or self._way.reached
-        )
-        super().end(state if is_damaged else self._way.judge(state, self.streams[2].last))
+        if self.damage and self._way.request.sink and state["state"] != "lost":
+            # Whoever reads all of the output goes by the exit code, and reads no remark.
+            state = with_problem({}, Problem(f"{self.damage}. It exited with {state['exit']}."))
+        elif not self.damage:  # or the mark of the command's start may be among what is missing
+            state = self._way.judge(state, self.streams[2].last)
+        super().end(state)
 
     def forget(self) -> None:
         if self._has_files:
@@ -150,7 +148,7 @@ class Command(StoredJob):
             super().end(with_problem({}, problem))
         if "no-room" in script.said and not self._is_direct:
             # It waits for our word, so a command whose folder we made first can never run.
-            if not may_start:
+            if script.closed or not may_start:
                 self._let_go()
                 raise Failure("unstarted")
             if self._way.request.background:
@@ -215,7 +213,7 @@ class Command(StoredJob):
 
 class ShellTerminal(Terminal):
     def __init__(self, channels: Channels, request: Request, encoding: str) -> None:
-        super().__init__(channels, request, encoding)
+        super().__init__(channels, "", request, encoding)  # its line must hold its id
         self._channels, self._way = channels, Way(channels, request)
         self._marks = MarkReader(self.id)
         self._half_typed = b""

@@ -16,10 +16,7 @@ from .texts import EVERYTHING
 
 PATIENCE = 2.5  # seconds for a job's files to catch up with what happened to it
 FIRST_PAUSE, LONGEST_PAUSE = 0.05, 1
-GAPS = {
-    "full": "The host's disk was full, so some output is missing",
-    "missing": "The job's files were removed, so some output is missing",
-}
+REMOVED = "The job's files were removed, so some output is missing"
 
 
 @dataclass
@@ -53,6 +50,7 @@ class StoredJob(Work):
         self._offsets = {1: 0, 2: 0}  # in the files, which hold the marks too
         self._complete: set[int] = set()  # streams that have reached the command's end
         self._in_doubt_since: float | None = None
+        self.damage = ""  # why some output is missing
 
     async def start(self, run: Message, caller: Caller) -> None:
         """Another process has started it."""
@@ -117,13 +115,17 @@ class StoredJob(Work):
         self._in_doubt_since = self._in_doubt_since or time.monotonic()
         if time.monotonic() - self._in_doubt_since >= PATIENCE:
             if "end" in notes and not has_all_output:
-                self.note("The host could not store the end of the output")
+                self._note_damage("The host could not store the end of the output")
+            elif "missing" in notes and any(self._offsets.values()):  # so it once had some
+                self._note_damage(REMOVED)
             self.end(state_in(notes))
 
     def take_notes(self, notes: dict[str, str], has_all_output: bool) -> bool:
         """Whether the command has ended, and all that it printed until then is here."""
-        for word in GAPS.keys() & notes.keys() if "end" in notes or "full" in notes else ():
-            self.note(GAPS[word])
+        if "full" in notes:
+            self._note_damage("The host's disk was full, so some output is missing")
+        if "missing" in notes and "end" in notes:
+            self._note_damage(REMOVED)
         if "starved" in notes:
             self.note("It was stopped because the host had no process left to keep its timeout")
         if survivors := notes.get("halted", "").strip():
@@ -143,6 +145,10 @@ class StoredJob(Work):
                 await self._channels.ask(self.id, 'remove_job "$id"', Caller())
 
         self._channels.chores.start(remove())
+
+    def _note_damage(self, text: str) -> None:
+        self.damage = text
+        self.note(text)
 
     def _reader(self, stream: int) -> MarkReader:
         return self._readers.setdefault(stream, MarkReader(self.id))
