@@ -40,9 +40,7 @@ async def _measure(where, ours, account, as_root):
         for _ in range(FLOODS):
             assert "0900000 ok" in await ours.run("cat log")
         peak = await megabytes("VmHWM", "/proc/$PPID/status")
-    aim = Aim(
-        f"≤ {at_rest:.0f} MB at rest + 1.5x its budget of {budget:.0f}", at_rest + 1.5 * budget
-    )
+    aim = Aim(f"≤ {at_rest:.0f} MB at rest + {budget:.0f} MB", at_rest + budget)
     what = f"The supervisor's peak after {FLOODS} floods of 40 MB{where}"
     yield Row(what, {"ours": peak}, aim, unit="MB")
 

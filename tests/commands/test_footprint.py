@@ -102,8 +102,7 @@ async def test_floods_stay_within_a_twentieth_of_a_small_hosts_memory(bundle_for
             assert "\n2999999\n3000000\n" in text
         await asyncio.gather(*(box.text("cat log; cat log >&2") for _ in range(3)))
         job = kept(await box.text("cat log"))
-        # Growing and shrinking a buffer copies it.
-        assert memory(supervisor, "VmHWM") - at_rest < 2 * budget
+        assert memory(supervisor, "VmHWM") - at_rest < 1.2 * budget  # with code that loads late
         assert "too many to keep" in await box.text(job=job, find="^1500000$")
         await box.text("sleep 999", background=True)
     await until(lambda: memory(supervisor, "VmRSS") - at_rest < 5 * MIB)

@@ -51,5 +51,7 @@ def kills_so_far() -> Optional[int]:
     return int(found[1]) if found else None
 
 
-# Bytes of output that one supervisor holds, for all its jobs together.
-BUDGET = max(min([MOST, *(limit // SHARE for limit in _limits() if limit > 0)]), LEAST)
+_OURS = max(min([MOST, *(limit // SHARE for limit in _limits() if limit > 0)]), LEAST)
+# Bytes of output that one supervisor holds for all its jobs. The rest is for buffers that are
+# being copied as they grow or shrink.
+BUDGET = _OURS * 3 // 5
