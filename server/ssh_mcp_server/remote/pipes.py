@@ -25,6 +25,8 @@ class Pipes:
         self._loop, self._job, self._on_output, self._on_close = loop, job, on_output, on_close
         sentinel = request.get("sentinel")
         self._marks = [MarkReader(sentinel) for _ in job.streams] if sentinel else []
+        # Before the command is reached, stdout holds only what sudo and PAM have to say.
+        self._is_under_sudo = bool(request.get("as_root")) and not request.get("terminal")
         self._open: Dict[int, int] = {}  # the stream that each descriptor feeds
         self._stdin: Optional[Writer] = None
 
@@ -106,8 +108,10 @@ class Pipes:
             return data
         printed = b""
         for piece in self._marks[index].feed(data):
-            if isinstance(piece, bytes):
-                printed += piece
-            else:
+            if not isinstance(piece, bytes):
                 self._job.status.setdefault("reached", piece.word)
+            elif index == 0 and self._is_under_sudo and not self.has_reached_command:
+                self._job.streams[1].add(piece)
+            else:
+                printed += piece
         return printed
