@@ -128,7 +128,7 @@ async def test_stored_jobs_take_a_twentieth_of_the_disk_at_most(bundle_for, acco
             ]
             assert "15000:15000" in await box.text(job=jobs[-1], find="^15000$")
             assert "too many to keep" in await box.text(job=jobs[0], find="^15000$")
-            assert (await box.text(job="list")).count("exit 3  ") == 15
+            assert (await box.text(job="list")).count("  exit 3") == 15
         assert shutil.disk_usage(folder).used < 1.1 * MIB
 
 
