@@ -327,10 +327,9 @@ async def test_a_command_that_fills_the_disk_keeps_its_exit_code(bundle_for, sma
 
 
 def test_the_run_verb_fails_if_a_full_disk_cost_it_output(bundle_for, small):
+    command = "cd .ssh-mcp; cat /dev/zero >all; seq 50000; rm all"  # more than a pipe holds
     with small_disk(small, "20m"):
-        done = bundle_for().verb(
-            "run", "cat /dev/zero >~/.ssh-mcp/all; seq 9000; rm ~/.ssh-mcp/all"
-        )
+        done = bundle_for().verb("run", command)
     assert done.returncode == 255 and "disk was full" in done.stderr
 
 
