@@ -19,11 +19,14 @@ async def test_doas(booted, serve):
         assert await box.text("doas id -u | doas tee /root/id; doas id -u") == "0\n0\n[exit 0]"
         text = await box.text("doas id -un", terminal=True, until="never")
         assert text.endswith("password: (typed for you)\nroot\n[exit 0]")
+    booted.root(
+        "sed -i '1a auth optional pam_exec.so expose_authtok /bin/dd status=none "
+        "oflag=append conv=notrunc of=/tried' /etc/pam.d/doas"
+    )
     async with serve("not-this-one") as box:
         assert "not tried again" in await box.text("doas id; doas id")
         assert "not tried again" in await box.text("doas id")
-    log = booted.root("journalctl --sync; journalctl -t doas")
-    assert log.count("authentication failure") == 1
+    assert booted.root("cat /tried").count("not-this-one") == 1
 
 
 async def test_sudos_that_start_together_on_a_slow_host(booted, serve):

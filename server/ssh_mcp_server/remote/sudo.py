@@ -37,9 +37,6 @@ class SudoPrompts(Spawner):
     def was_accepted(self) -> bool:
         return self._password.is_proven
 
-    def is_answering(self) -> bool:
-        return False
-
     def start(
         self,
         program: Program,

@@ -16,6 +16,7 @@ WANTS_A_CODE = re.compile(r"(?i)one-time|verification code|passcode|second facto
 GAVE_UP = re.compile(rb"[\s*\x08]*(?:doas: Authentication failed|sudo: 1 incorrect password)")
 GAVE_UP_WITHIN = 1024  # bytes
 ANSWERED = b"(typed for you)"
+STARS = re.compile(rb"\A\*+|\x08 \x08")  # as `pwfeedback` prints and then erases them
 
 
 class Password:
@@ -38,11 +39,16 @@ class Password:
         due = set(asking_again) if self._terminal.last_typed > self._typed_last else set()
         if _wants_password(question):
             due |= askers - self._answered.keys()
+        shows_stars = not self._terminal.modes().is_by_line
         try:
             takers = type_password(self._terminal, question, due, self._password) if due else []
         except CannotKeepPrivate:
             return False
         if takers:
+            if self._job.terminal:
+                self._show_answer(len(takers) if shows_stars else 0)
+            elif len(question.askers) > 1:
+                self._terminal.read_line()  # it may hold a prompt that came after our look
             self._note_answer(question, takers)
             return True
         if asking_again - due:
@@ -59,11 +65,14 @@ class Password:
             if GAVE_UP.match(b"".join(piece.data for piece in pieces)):
                 self._reject()
 
+    def _show_answer(self, lines_of_stars: int) -> None:
+        """A bare prompt would invite the model to type, and stars would tell the length."""
+        feedback = b"".join(self._terminal.read_line() for _ in range(lines_of_stars))
+        self._job.add(0, ANSWERED + STARS.sub(b"", feedback))
+
     def _note_answer(self, question: Question, takers: List[int]) -> None:
         self._answered.update(dict.fromkeys(takers, question.prompt))
         self.is_proven = any(question.askers[pid] == "sudo" for pid in takers)
-        if self._job.terminal:  # a bare prompt would invite the model to type
-            self._job.add(0, ANSWERED)
         self._terminal.last_line = b""
         self._terminal.last_typed = self._typed_last = time.monotonic()
         self._typed_at = [stream.size for stream in self._job.streams]

@@ -25,7 +25,7 @@ def type_password(
     device: Device, question: Question, askers: Set[int], password: bytes
 ) -> List[int]:
     """Gives those of the askers that took it. The others were not reading."""
-    at_prompt, takers = device.modes(), []
+    takers = []
     with contextlib.closing(_Turns(device, question)) as turns:
         if question.has_unseen_rival:
             turns.give_to(None)
@@ -42,7 +42,8 @@ def type_password(
     if len(takers) > 1:
         # The last to leave its prompt may restore the modes of another one's prompt.
         _wait_until(lambda: _are_idle(takers))
-        if device.modes() == at_prompt:
+        modes = device.modes()
+        if not (modes.echoes or modes.is_raw):
             device.echo_lines()
     return takers
 

@@ -6,6 +6,7 @@ import os
 import select
 import struct
 import termios
+import time
 from typing import Iterator, NamedTuple
 
 from .protocol import COLUMNS, ROWS
@@ -75,6 +76,14 @@ class Device:
         finally:
             os.close(descriptor)
         return False
+
+    def read_line(self) -> bytes:
+        """Of the output, and no more than that. It waits a second for a line that is due."""
+        line, deadline = b"", time.monotonic() + 1
+        while not line.endswith(b"\n") and time.monotonic() < deadline:
+            if select.select([self.master], [], [], 0.1)[0]:
+                line += os.read(self.master, 1)
+        return line
 
     def take_back_input(self) -> None:
         termios.tcflush(self.slave, termios.TCIFLUSH)
