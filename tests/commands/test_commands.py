@@ -80,7 +80,7 @@ async def test_no_state_carries_but_changes_to_the_login_do(bundle_for, account)
 async def test_output_is_cleaned_and_clipped(bundle_for):
     async with bundle_for("--max-output", 1000).serve() as box:
         drawn = r"printf '\033[31mred\033[0m\r\n10%%\r50%%\n\0'"
-        assert await box.text(drawn) == "red\r\n50%\n\0\n[exit 0]"
+        assert await box.text(drawn) == "red\r\n10%\r50%\n\0\n[exit 0]"
         for last in (5000, 200_000, 5_000_000):
             text = await box.text(f"seq {last}; seq {last} >&2; exit 7")
             assert len(text) <= 1000 and text.count("bytes left out") == 2

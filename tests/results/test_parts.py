@@ -1,4 +1,4 @@
-"""A part is masked as it would be in the whole."""
+"""A part is masked as it would be in the whole, and is left out only if it can be read later."""
 
 import random
 
@@ -7,6 +7,7 @@ import pytest
 from ssh_mcp_server.results import found
 from ssh_mcp_server.results.masking import mask
 from ssh_mcp_server.results.redact import MASK
+from ssh_mcp_server.results.view import View
 from ssh_mcp_server.settings import Settings
 
 pytestmark = pytest.mark.quick
@@ -34,3 +35,11 @@ def test_the_rows_of_an_older_supervisor_are_shown():
         f"4-name: KEY\n5:value: {MASK}\n",
         "1 of 9 lines match",
     )
+
+
+@pytest.mark.parametrize("is_kept", [True, False])
+def test_a_meter_that_fits_is_folded_only_if_it_is_kept(is_kept):
+    view = View("stdout", Settings(name="box", host="box"))
+    view.capture.add(b"".join(b"\rshard %d failed at 40%%" % number for number in range(50)))
+    shown = view.take(True, "utf-8", None, is_kept)
+    assert shown.has_more == is_kept and ("shard 7 " in shown.excerpt.head) != is_kept

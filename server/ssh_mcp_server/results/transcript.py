@@ -72,12 +72,12 @@ class Transcript:
         is_hidden = answer.get("waiting") == "password"
         self._echoes = False if is_hidden else answer.get("echoes") or None
 
-    def take(self, is_final: bool, is_terminal: bool) -> tuple[Shown, Shown]:
+    def take(self, *, is_final: bool, is_terminal: bool, is_kept: bool) -> tuple[Shown, Shown]:
         """What no earlier result has shown of stdout and stderr."""
         self._will_echo, (stdout, stderr) = self._echoes, self._views
         return (
-            stdout.take(is_final, self.encoding, self._screen if is_terminal else None),
-            stderr.take(is_final, self.encoding, None),
+            stdout.take(is_final, self.encoding, self._screen if is_terminal else None, is_kept),
+            stderr.take(is_final, self.encoding, None, is_kept),
         )
 
     def typed(self, keys: str) -> None:

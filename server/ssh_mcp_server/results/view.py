@@ -36,11 +36,11 @@ class View:
         self.odd_lines: list[Message] = []  # as the host chose them
         self.before = ""  # the end of what was shown, unmasked, where a secret may start
         self._name, self._patterns = name, settings.redact
-        self._as_text = settings.result == "text"
+        self._as_text, self._room = settings.result == "text", settings.max_output
         self._unfinished_code = ""
 
-    def take(self, is_final: bool, encoding: str, screen: "Screen | None") -> Shown:
-        """What came since the last take."""
+    def take(self, is_final: bool, encoding: str, screen: "Screen | None", is_kept: bool) -> Shown:
+        """What came since the last take. `is_kept` is whether `line` can read it later."""
         decoded = self.capture.take(is_final, encoding)
         odd_lines, self.odd_lines = self.odd_lines, []
         if self._as_text and (unread := self._if_no_text(decoded, is_final, screen)):
@@ -50,13 +50,13 @@ class View:
         else:
             excerpt, notes, has_more = self._stripped(decoded.excerpt, is_final), [], False
         excerpt = self._masked(excerpt)
-        if self._as_text or screen:
+        excerpt = excerpt._replace(odd=tuple(lines_in(odd_lines, self._patterns)))
+        if (self._as_text or screen) and (is_kept or excerpt.size > self._room):
             least = WORTH_FOLDING_ON_A_TERMINAL if screen else WORTH_FOLDING
             head = folded(excerpt.head, excerpt.first_line, least)
             tail = folded(excerpt.tail, excerpt.first_line and excerpt.tail_line, least)
             has_more |= (head, tail) != (excerpt.head, excerpt.tail)
-            odd = tuple(lines_in(odd_lines, self._patterns))
-            excerpt = excerpt._replace(head=head, tail=tail, odd=odd)
+            excerpt = excerpt._replace(head=head, tail=tail)
         if has_more:  # or a fleet would take outputs that only look the same for equal
             excerpt = excerpt._replace(checksum=decoded.checksum)
         if decoded.is_damaged and "\ufffd" in str(excerpt):

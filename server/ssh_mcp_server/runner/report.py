@@ -43,7 +43,10 @@ def result(call: "Call", job: Job, patience: Patience, is_background: bool) -> R
     """Takes the output and the notes that no earlier result took."""
     settings, runner, status = call.settings, call.runner, job.status
     notes, encoding = [*runner.host.take_notices(), *job.take_notes()], job.output.encoding
-    shown, errors = job.output.take(status.is_over, status.terminal)
+    is_kept = job.driver.keeps_output(job.id)
+    shown, errors = job.output.take(
+        is_final=status.is_over, is_terminal=status.terminal, is_kept=is_kept
+    )
     stdout, stderr = shown.excerpt, errors.excerpt
     notes += shown.notes + errors.notes
     if shown.picture and call.is_shared:
@@ -61,7 +64,7 @@ def result(call: "Call", job: Job, patience: Patience, is_background: bool) -> R
     is_clipped = not told.fits(call.room, settings.result == "text")
     if is_clipped and settings.result == "text":
         told = replace(told, stdout=with_odd_lines(stdout), stderr=with_odd_lines(stderr))
-    if not (job.driver.keeps_output(job.id) and (is_clipped or shown.has_more or errors.has_more)):
+    if not (is_kept and (is_clipped or shown.has_more or errors.has_more)):
         return replace(told, kept=job.id) if status.is_lingering else told
     if call.is_shared or (told.job and not is_clipped):  # the last line gives the id
         return replace(told, kept=job.id)
