@@ -95,7 +95,8 @@ async def test_a_supervisors_job(build, account, sshd):
     about["streams"] = [[100, 9, 7, 4, 5], [5, 1, 8, 5, 0]]  # size, newlines, checksum, two ends
     account.write(".ssh-mcp/box.2/0123abcd_7", f"{json.dumps(about)}\none\nlast\nwarn\n")
     async with build(*login_flags(account, sshd)).serve() as box:
-        assert await box.text(job="list") == "0123abcd_7  exit 2  make all"
+        listed = await box.text(job="list")
+        assert listed.startswith("0123abcd_7  exit 2, began ") and "  make all\n" in listed
         text = await box.text(job="0123abcd_7")
         assert text.startswith(
             "one\n[... 91 bytes left out, lines 2-9 ...]\nlast\n[stderr]\nwarn\n"

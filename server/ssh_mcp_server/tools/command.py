@@ -99,8 +99,13 @@ def describe(runner: Runner) -> str:
         f"Run {KINDS[runner.dialect]} over SSH on {describe_host(runner)}"
         + ("" if runner.dialect == "cli" else " No state (cd, variables) carries between calls.")
         + f" After {runner.settings.answer_within} s a running command is returned as a job."
+        + (" sudo gets its password by itself." if _answers_sudo(runner) else "")
         + describe_limits(runner)
     )
+
+
+def _answers_sudo(runner: Runner) -> bool:
+    return runner.offers_sudo and runner.offers(Capability.ANSWERS_SUDO) and not runner.wrapper.srt
 
 
 def describe_host(runner: Runner) -> str:
