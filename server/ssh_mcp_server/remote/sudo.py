@@ -70,7 +70,7 @@ class SudoPrompts(Spawner):
         self._timer.cancel()
         if self._is_hidden:
             rest = self._terminal.last_line + (read(self._terminal.master) or b"")
-            self._job.streams[1].add(_worth_showing(rest))
+            self._job.streams[1].add(self._worth_showing(rest))
             self._loop.ignore(self._terminal.master)
             self._terminal.close()
         self._password.look_for_refusal()
@@ -117,11 +117,10 @@ class SudoPrompts(Spawner):
         self._show(prompt + b"\n")
 
     def _show(self, said: bytes) -> None:
-        if _worth_showing(said):
-            self._job.add(1, _worth_showing(said))
+        said = self._worth_showing(said)
+        if said:
+            self._job.add(1, said)
 
-
-def _worth_showing(said: bytes) -> bytes:
-    """Without the empty line, or the stars, that sudo prints as it reads a password."""
-    lines = said.replace(b"\r\n", b"\n").splitlines(keepends=True)
-    return b"".join(line for line in lines if line.strip(b"\r\n*\b "))
+    def _worth_showing(self, said: bytes) -> bytes:
+        lines = said.replace(b"\r\n", b"\n").splitlines(keepends=True)
+        return b"".join(line for line in lines if not self._password.is_part_of_answering(line))

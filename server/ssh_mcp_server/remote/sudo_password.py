@@ -47,8 +47,6 @@ class Password:
         if takers:
             if self._job.terminal:
                 self._show_answer(len(takers) if shows_stars else 0)
-            elif len(question.askers) > 1:
-                self._terminal.read_line()  # it may hold a prompt that came after our look
             self._note_answer(question, takers)
             return True
         if asking_again - due:
@@ -58,6 +56,11 @@ class Password:
         elif question.is_theirs_alone:  # it is a second question
             self.is_proven, self._typed_at = False, []
         return False
+
+    def is_part_of_answering(self, line: bytes) -> bool:
+        """Whether the line holds only sudo's stars, or a prompt like one that we answered."""
+        text = line.decode(errors="replace").replace(SUDO_PROMPT, "").strip("\r\n*\b ")
+        return not text or any(prompt.rstrip().endswith(text) for prompt in self._answered.values())
 
     def look_for_refusal(self) -> None:
         for stream, start in zip(self._job.streams, self._typed_at):

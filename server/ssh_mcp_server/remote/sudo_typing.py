@@ -40,12 +40,17 @@ def type_password(
             turns.give_to(pid)
             _offer(device, b"\n", pid)
     if len(takers) > 1:
-        # The last to leave its prompt may restore the modes of another one's prompt.
-        _wait_until(lambda: _are_idle(takers))
-        modes = device.modes()
-        if not (modes.echoes or modes.is_raw):
-            device.echo_lines()
+        _wait_until(lambda: _keep_echo_on(device, takers))
     return takers
+
+
+def _keep_echo_on(device: Device, takers: List[int]) -> bool:
+    """Each sudo restores the modes that it found, and all but the first found echo off. Gives
+    whether they have all done so."""
+    are_done, modes = _are_idle(takers), device.modes()
+    if not (modes.echoes or modes.is_raw):
+        device.echo_lines()
+    return are_done
 
 
 class _Turns:
