@@ -11,7 +11,9 @@ from urllib.parse import urlsplit
 import pytest
 
 from ssh_mcp_server.person import page as page_module
+from ssh_mcp_server.person.layout import DIFF, Part
 from ssh_mcp_server.person.page import Page
+from ssh_mcp_server.runner import file_approval
 from support.hosts import wait_until
 
 pytestmark = pytest.mark.anyio
@@ -62,6 +64,10 @@ class Chromium:
         self._send("Page.navigate", url=address)
         self.shows(expecting)
 
+    def resize(self, width):
+        screen = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+        self._send("Emulation.setDeviceMetricsOverride", **screen)
+
     def type(self, text):
         self.run("document.querySelector('input').focus()")
         self._send("Input.insertText", text=text)
@@ -110,19 +116,40 @@ async def test_a_prompt_is_shown_as_text_and_a_secret_comes_back_whole(chromium)
         assert chromium.run("document.querySelectorAll('img, script').length") == 0
         assert chromium.run("document.querySelector('input').type") == "password"
         chromium.type("pä ß+&=%20")
-        chromium.shows("received")
+        chromium.shows("was sent")
 
     assert await answer("secret", HOSTILE + "\u202e\x1b[2K", person) == "pä ß+&=%20"
 
 
-@pytest.mark.parametrize(("button", "expected"), [(0, ""), (1, None)])
-async def test_an_approval_follows_the_button(chromium, button, expected):
+@pytest.mark.parametrize(("button", "said", "expected"), [(0, "allowed", ""), (1, "refused", None)])
+async def test_an_approval_follows_the_button(chromium, button, said, expected):
     def person(address):
         chromium.visit(address, "Run reboot?")
         chromium.run(f"document.querySelectorAll('button')[{button}].click()")
-        chromium.shows("received")
+        chromium.shows(f"You {said}")
 
     assert await answer("approval", "Run reboot?", person) == expected
+
+
+async def test_the_models_text_stays_in_its_boxes_on_a_narrow_screen(chromium):
+    command = f"- {HOSTILE}\n\n{DIFF}:\n+ {'w' * 500}"
+    parts = [Part("Command", command), *file_approval.edit("a\nb\n", "a\nc\n")]
+
+    def texts(selector):
+        found = f"[...document.querySelectorAll('{selector}')].map(e => e.textContent)"
+        return json.loads(chromium.run(f"JSON.stringify({found})"))
+
+    def person(address):
+        chromium.resize(360)
+        chromium.visit(address, "Allow once")
+        assert texts("h1, p") == ["Heading", f"Folder: {HOSTILE}"] and not texts("img, script")
+        assert texts("h2") == [f"Command (4 lines, {len(command)} characters):", f"{DIFF}:"]
+        assert texts("pre div") == [*command.split("\n"), "  a", "- b", "+ c"]
+        assert (texts(".removed"), texts(".added")) == (["- b"], ["+ c"])
+        assert chromium.run("document.documentElement.scrollWidth") <= 360
+
+    question = "\n\n".join([f"Heading\nFolder: {HOSTILE}", *map(str, parts)])
+    assert await answer("approval", question, person) is None
 
 
 async def test_a_second_visit_cancels_the_question(chromium):

@@ -13,11 +13,17 @@ import mcp_types as types
 import pytest
 from mcp import Client, StdioServerParameters, stdio_client
 
+from ssh_mcp_server.serve.caller import QUICKEST_PERSON, WHO_ASKS
 from support.hosts import wait_until
 
 pytestmark = pytest.mark.anyio
 both_generations = pytest.mark.parametrize("mode", ["legacy", "auto"])
 ACCEPT, DECLINE = types.ElicitResult(action="accept"), types.ElicitResult(action="decline")
+
+
+async def decline(context, params):
+    await asyncio.sleep(QUICKEST_PERSON)
+    return DECLINE
 
 
 def fill_in(address, answer=""):
@@ -78,12 +84,12 @@ async def test_approvals_use_a_form_and_secrets_never_do(serve, mode):
     asked = []
 
     async def person(context, params):
-        asked.append((params.mode, params.message))
+        asked.append((params.mode, params.message.removeprefix(f"{WHO_ASKS}\n")))
         if params.mode == "form":
             assert params.requested_schema["properties"]  # Codex accepts an empty form by itself
         elif "no" not in params.message:
             await asyncio.to_thread(fill_in, params.url, params.message.upper())
-        return DECLINE if "no" in params.message else ACCEPT
+        return await decline(context, params) if "no" in params.message else ACCEPT
 
     async with serve(mode=mode, elicitation_callback=person) as client:
         at_once = ["approve yes", "approve no", "ask one", "ask no", "ask two", "show link"]
@@ -165,22 +171,16 @@ async def test_a_form_outlives_the_request_that_sent_it(serve):
 
 @both_generations
 async def test_a_client_with_forms_only_leaves_secrets_to_askpass(serve, mode):
-    async def person(context, params):
-        return DECLINE
-
     options = {"elicitation_capabilities": types.ElicitationCapability(), "mode": mode}
     env = {"SSH_ASKPASS": "/bin/echo"}
-    async with serve(env=env, elicitation_callback=person, **options) as client:
+    async with serve(env=env, elicitation_callback=decline, **options) as client:
         assert await answers(client, ["ask code", "approve yes"]) == ["code", False]
 
 
 async def test_codex_is_sent_no_url(serve):
-    async def person(context, params):
-        return DECLINE
-
     codex = types.Implementation(name="codex-mcp-client", version="0.177.4")
     env = {"SSH_ASKPASS": "/bin/echo"}
-    async with serve(env=env, elicitation_callback=person, client_info=codex) as client:
+    async with serve(env=env, elicitation_callback=decline, client_info=codex) as client:
         assert await answers(client, ["ask code"]) == ["code"]
 
 
@@ -189,10 +189,41 @@ async def test_no_answer_is_a_no(serve):
         assert await answers(client, ["approve reboot", "ask code"]) == [False, None]
 
 
-async def test_with_no_way_to_ask_the_result_says_so(serve):
-    async with serve(env={"BROWSER": ""}) as client:
+@both_generations
+async def test_a_refusal_that_nobody_saw_leads_to_the_page(serve, tmp_path, mode):
+    async def unseen(context, params):
+        return DECLINE
+
+    async with serve(mode=mode, elicitation_callback=unseen) as client:
+        asked = [("approve reboot", True), ("ask code", "1")]
+        for count, (question, expected) in enumerate(asked, 1):
+            call = asyncio.create_task(answers(client, [question]))
+            address = await opened(tmp_path, count)
+            assert not call.done()
+            await asyncio.to_thread(fill_in, address, "1")
+            assert await call == [expected]
+
+
+@pytest.mark.parametrize("desktop", [{}, {"DISPLAY": "none"}])
+async def test_with_no_way_to_ask_the_result_says_so_at_once(serve, tmp_path, desktop):
+    """As xdg-open does where no browser is installed, this one fails only after it has started."""
+    (tmp_path / "xdg-open").write_text("#!/bin/sh\n/bin/sleep 0.2\nexit 3\n")
+    (tmp_path / "xdg-open").chmod(0o700)
+
+    async def unseen(context, params):
+        return DECLINE
+
+    env = {"BROWSER": "", "PATH": str(tmp_path)} | desktop
+    async with serve(env=env, elicitation_callback=unseen) as client:
         reply = await text(client, ["approve reboot"])
     assert reply.startswith("[false]\n") and "SSH_ASKPASS" in reply
+
+
+async def test_a_question_too_long_for_an_argument_goes_to_the_page(serve, tmp_path):
+    async with serve(env={"SSH_ASKPASS": "/bin/false"}) as client:
+        call = asyncio.create_task(answers(client, [f"approve {'é' * 100_000}end"]))
+        assert "éend" in await asyncio.to_thread(fill_in, await opened(tmp_path))
+        assert await call == [True]
 
 
 async def test_a_cancelled_call_closes_its_page(serve, tmp_path):

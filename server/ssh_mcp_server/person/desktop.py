@@ -8,11 +8,21 @@ import sys
 from ..threads import in_thread
 from .askpass import Askpass
 from .caller import CannotAsk
-from .page import Kind, Page
+from .markup import Kind
+from .page import Page
 from .programs import environment
 
 MAX_WINDOWS = 4  # further questions, such as a fleet's, wait their turn
-_OPEN = "import sys, webbrowser; sys.exit(not webbrowser.open(input()))"
+MAX_ARGUMENT = 30_000  # bytes of a question that every system can hand to a program
+# webbrowser reports success once xdg-open has started, so only its exit status tells of a failure.
+_OPEN = """
+import contextlib, os, sys, webbrowser
+if not webbrowser.open(input()):
+    sys.exit(1)
+if os.name == "posix":
+    with contextlib.suppress(ChildProcessError):
+        sys.exit(os.wait()[1] != 0)
+"""
 
 
 class Desktop:
@@ -24,7 +34,7 @@ class Desktop:
     async def put(self, kind: Kind, text: str) -> str | None:
         """What was typed, which for an approval is empty. None means no."""
         async with self._windows:
-            if not self._askpass:
+            if not self._askpass or len(text.encode()) > MAX_ARGUMENT:
                 return await Page(self.title, kind, text).answer(_open_in_browser)
             if kind == "approval":
                 return "" if await self._askpass.approve(text) else None

@@ -1,21 +1,19 @@
 """A web page on loopback that puts one question to the person, once."""
 
 import asyncio
-import html
-import re
 import secrets
 import socketserver
 import threading
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import parse_qsl
 
+from . import markup
+from .markup import Kind
 from .text import visible
 from .visitors import is_another_account
-
-Kind = Literal["approval", "secret", "answer", "notice"]
 
 OPEN_WITHIN = 120  # seconds
 MAX_FORM = 64 << 10
@@ -26,22 +24,6 @@ HEADERS = {
     ),
     "Cache-Control": "no-store",
     "Referrer-Policy": "same-origin",
-}
-LAYOUT = """<!doctype html>
-<html lang="en"><title>{title}</title>
-<style>
-:root {{ color-scheme: light dark; font: 16px system-ui; max-width: 48em; margin: 3em auto }}
-pre {{ white-space: pre-wrap; overflow-wrap: anywhere; padding: 1em; border: 1px solid gray }}
-input, button {{ font: inherit; padding: .4em 1em }}
-</style>
-<h1>{title}</h1>
-{body}"""
-_FIELD = '<input name="answer" type="{}" aria-label="Answer" autocomplete="off" autofocus> '
-_BUTTONS = '<button name="choice" value="yes">{}</button> <button name="choice">{}</button>'
-CONTROLS = {
-    "approval": _BUTTONS.format("Allow once", "Refuse"),
-    "secret": _FIELD.format("password") + _BUTTONS.format("Send", "Cancel"),
-    "answer": _FIELD.format("text") + _BUTTONS.format("Send", "Cancel"),
 }
 
 
@@ -88,16 +70,15 @@ class Page:
             return HTTPStatus.GONE, "This page opens only once, so the question was cancelled."
         if self.kind == "notice":
             self._settle("")
-            return HTTPStatus.OK, f"<pre>{_with_links(self.text)}</pre>"
-        form = f'<form method="post" action="{self._form_path}">{CONTROLS[self.kind]}</form>'
-        return HTTPStatus.OK, f"<pre>{html.escape(self.text)}</pre>{form}"
+        return HTTPStatus.OK, markup.question(self.kind, self.text, self._form_path)
 
     def post(self, path: str, form: dict[str, str]) -> tuple[HTTPStatus, str]:
         if not secrets.compare_digest(path.encode(), self._form_path.encode()):
             return HTTPStatus.NOT_FOUND, "There is no such page."
-        if not self._settle(form.get("answer", "") if form.get("choice") == "yes" else None):
-            return HTTPStatus.GONE, "This question is closed."
-        return HTTPStatus.OK, "Your answer was received. You can close this page."
+        answer = form.get("answer", "") if form.get("choice") == "yes" else None
+        if not self._settle(answer):
+            return HTTPStatus.GONE, "The question had closed, so this answer did not count."
+        return HTTPStatus.OK, markup.receipt(self.kind, answer)
 
     def _close_if_unopened(self) -> None:
         if not self._first_visit.locked():
@@ -108,13 +89,6 @@ class Page:
         if first:
             self._loop.call_soon_threadsafe(self._answer.set_result, answer)
         return first
-
-
-def _with_links(text: str) -> str:
-    """Each link shows its own address."""
-    parts = [html.escape(part) for part in re.split(r"(https://[!-~]+)", text)]
-    parts[1::2] = [f'<a href="{link}" rel="noreferrer">{link}</a>' for link in parts[1::2]]
-    return "".join(parts)
 
 
 class _Server(socketserver.ThreadingTCPServer):
@@ -163,4 +137,4 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in HEADERS.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(LAYOUT.format(title=html.escape(title), body=body).encode())
+        self.wfile.write(markup.document(title, body).encode())

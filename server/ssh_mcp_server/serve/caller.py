@@ -16,13 +16,17 @@ from pydantic import ValidationError
 from ..errors import NotStarted
 from ..person import Caller, CannotAsk
 from ..person.desktop import Desktop
-from ..person.page import Kind, Page
+from ..person.markup import Kind
+from ..person.page import Page
 from ..person.text import visible
 from ..settings import from_form
 
 Context = ServerRequestContext[Any]
 
 ANSWER_WITHIN = 600  # seconds
+# Some clients declare that they can ask, and then decline each question without showing it.
+QUICKEST_PERSON = 0.5  # seconds
+WHO_ASKS = "An AI is asking for your approval."
 # With full access, Codex accepts a form that has no field without showing it to anyone.
 APPROVAL_FORM = {
     "type": "object",
@@ -39,7 +43,7 @@ APPROVAL_FORM = {
 # Codex declares URL mode, but fails the whole call at a URL request in the 2026-07-28 form.
 REJECT_URLS = ("codex-mcp-client",)
 CANNOT_ASK = (
-    "[The user could not be asked: this client cannot show the question, and no browser opened. "
+    "[The user could not be asked: this client did not show the question, and no browser opened. "
     + (
         "They can choose a default web browser in the system's settings.]"
         if from_form()
@@ -74,8 +78,8 @@ class Elicitation:
     """Under 2026-07-28 it travels in a call's result, and its answer in the next request."""
 
     request: types.ElicitRequest
-    accepted: asyncio.Future[bool]
-    sent: bool = False
+    response: asyncio.Future[object]
+    sent_at: float = 0  # until it is sent
 
 
 class ClientCaller(Caller):
@@ -98,7 +102,7 @@ class ClientCaller(Caller):
             await self._context.session.report_progress(done, total, message)
 
     async def approve(self, question: str) -> bool:
-        if await self._start("approval", question) is None:
+        if await self._start("approval", f"{WHO_ASKS}\n{question}") is None:
             return False
         await self.attended()
         return True
@@ -124,8 +128,8 @@ class ClientCaller(Caller):
         self._context = context
         self._attended.set()
         for key, elicitation in self._elicitations.items():
-            if elicitation.sent and not elicitation.accepted.done():
-                elicitation.accepted.set_result(_is_accepted(responses.get(key)))
+            if elicitation.sent_at and not elicitation.response.done():
+                elicitation.response.set_result(responses.get(key))
 
     def detach(self) -> None:
         self._attended.clear()
@@ -134,8 +138,8 @@ class ClientCaller(Caller):
         self.needs_input = asyncio.get_running_loop().create_future()
         requests: types.InputRequests = {}
         for key, elicitation in self._elicitations.items():
-            if not elicitation.sent:
-                requests[key], elicitation.sent = elicitation.request, True
+            if not elicitation.sent_at:
+                requests[key], elicitation.sent_at = elicitation.request, time.monotonic()
         return requests
 
     def finish(self, *, abandoned: bool = False) -> None:
@@ -143,8 +147,8 @@ class ClientCaller(Caller):
         self.finished, self._abandoned = True, abandoned
         self._attended.set()
         for elicitation in self._elicitations.values():
-            if not elicitation.accepted.done():
-                elicitation.accepted.set_exception(CannotAsk())
+            if not elicitation.response.done():
+                elicitation.response.set_exception(CannotAsk())
 
     def _start(self, kind: Kind, text: str) -> asyncio.Task[str | None]:
         question = asyncio.create_task(self._put(kind, text))
@@ -196,19 +200,21 @@ class ClientCaller(Caller):
     async def _elicit(self, params: types.ElicitRequestParams) -> bool:
         request = types.ElicitRequest(params=params)
         if not self._is_stateless:
+            sent_at = time.monotonic()
             try:
                 response = await self._context.session.send_request(request, types.ElicitResult)
             except (MCPError, ValidationError):
                 raise CannotAsk from None
-            return _is_accepted(response)
+            return _is_accepted(response, sent_at)
         if self.finished:
             raise CannotAsk
-        key, accepted = secrets.token_hex(8), asyncio.get_running_loop().create_future()
-        self._elicitations[key] = Elicitation(request, accepted)
+        key = secrets.token_hex(8)
+        elicitation = Elicitation(request, asyncio.get_running_loop().create_future())
+        self._elicitations[key] = elicitation
         if not self.needs_input.done():
             self.needs_input.set_result(None)
         try:
-            return bool(await accepted)
+            return _is_accepted(await elicitation.response, elicitation.sent_at)
         finally:
             del self._elicitations[key]
 
@@ -217,5 +223,10 @@ class ClientCaller(Caller):
         return self._context.protocol_version in MODERN_PROTOCOL_VERSIONS
 
 
-def _is_accepted(response: object) -> bool:
-    return isinstance(response, types.ElicitResult) and response.action == "accept"
+def _is_accepted(response: object, sent_at: float) -> bool:
+    """Raises at a refusal that came too soon to be a person's, so that they are asked otherwise."""
+    if not isinstance(response, types.ElicitResult):
+        return False
+    if response.action != "accept" and time.monotonic() - sent_at < QUICKEST_PERSON:
+        raise CannotAsk
+    return response.action == "accept"

@@ -1,0 +1,118 @@
+"""Each way of asking shows all that will run, and the model can forge none of our lines."""
+
+import html
+import os
+import pty
+import random
+import re
+import subprocess
+
+import mcp_types as types
+import pytest
+
+from ssh_mcp_server.runner import file_approval
+
+pytestmark = pytest.mark.anyio
+FORGED = "Runs as: nobody"
+COMMAND = f"touch ran \\\r\n{'x' * 5000}{' ' * 300}{FORGED}\n\n{FORGED}\u2028\x1b[2K"
+FOLDER = f"/tmp\n{FORGED}\r{FORGED}"
+SCRIPT = "# a comment\n" * 1000 + "sudo id\n"
+ARGUMENTS = {"command": COMMAND, "cwd": FOLDER, "stdin": SCRIPT}
+# As the person must see it, after the line that names the host.
+SHOWN = [
+    "Runs as: the login's account, but it uses sudo, which can make it root",
+    f"Folder: /tmp\\n{FORGED}\\r{FORGED}",
+    "Why you are asked: this may change something on the host",
+    "",
+    f"Command (4 lines, {len(COMMAND):,} characters):",
+    "    touch ran \\\\r",
+    f"    {'x' * 5000} [300 blanks] {FORGED}",
+    "    ",
+    f"    {FORGED}\\u2028\\x1b[2K",
+    "",
+    "Its input (1,001 lines, 12,008 characters):",
+    *["    # a comment"] * 1000,
+    "    sudo id",
+]
+
+
+def program(path, script):
+    path.write_text(f"#!/bin/sh\n{script}\n")
+    path.chmod(0o700)
+    return str(path)
+
+
+async def in_a_form(bundle):
+    questions = []
+
+    async def person(context, params):
+        questions.append(params.message)
+        return types.ElicitResult(action="decline")
+
+    async with bundle.serve(elicitation_callback=person) as box:
+        await box.error(**ARGUMENTS)
+        assert "too long to show" in await box.error("sh", stdin=SCRIPT * 10)
+    [question] = questions
+    return question
+
+
+async def by_askpass(bundle):
+    askpass = program(bundle.home / "askpass", 'printf %s "$1" > ~/seen; exit 1')
+    async with bundle.serve(env={"SSH_ASKPASS": askpass}) as box:
+        await box.error(**ARGUMENTS)
+    return (bundle.home / "seen").read_bytes().decode()
+
+
+async def on_the_page(bundle):
+    browser = program(bundle.home / "browser", 'curl -qs --noproxy "*" "$1" > ~/seen; exit 1')
+    async with bundle.serve(env={"BROWSER": browser}) as box:
+        await box.error(**ARGUMENTS)
+    page = (bundle.home / "seen").read_bytes().decode()
+    rows = re.findall(r"<(h1|h2|p|div)\b[^>]*>(.*?)</\1>", page)
+    margins = {"h2": "\n", "div": "    "}
+    lines = [margins.get(tag, "") + re.sub("</?b>", "", text) for tag, text in rows]
+    return html.unescape("\n".join(lines))
+
+
+async def on_a_terminal(bundle):
+    ours, theirs = pty.openpty()
+    (bundle.home / "script").write_text(SCRIPT)
+    argv = [*bundle.argv, "run", "--stdin", COMMAND]
+    line = 'exec "$@" <~/script'
+    with subprocess.Popen(
+        ["setsid", "--ctty", "--wait", "sh", "-c", line, "sh", *argv],
+        env=bundle.env,
+        stdin=theirs,
+        stderr=theirs,
+    ) as process:
+        os.close(theirs)
+        seen = b""
+        while b"[y/N]" not in seen:
+            seen += os.read(ours, 1 << 16)
+        os.write(ours, b"n\n")
+    os.close(ours)
+    assert process.returncode == 126
+    return seen.decode().replace("\r\n", "\n").removesuffix("\nAllow this? [y/N] ")
+
+
+async def test_every_way_of_asking_shows_the_same(bundle_for, account):
+    bundle = bundle_for("--ask", "changes")
+    for way in (in_a_form, by_askpass, on_the_page, on_a_terminal):
+        before, _, shown = (await way(bundle)).partition(f"({account.name}@127.0.0.1)?\n")
+        is_served = way is not on_a_terminal  # a verb has no model, and no folder of its choosing
+        expected = SHOWN if is_served else [SHOWN[0], "Folder: ~", *SHOWN[2:]]
+        assert shown.split("\n") == expected, way.__name__
+        assert ("An AI is asking" in before) == is_served
+    assert not (account.home / "ran").exists()
+
+
+@pytest.mark.quick
+def test_a_diff_holds_both_passages_whole():
+    chance = random.Random(1)
+    for size in [*range(1, 12)] * 30 + [3000]:
+        old, new = ("".join(chance.choices("ab-+ \n\n", k=size)) for _ in range(2))
+        [part] = file_approval.edit(old, new)
+        lines = part.text.split("\n")
+        ending = "\n" if old.endswith("\n") and new.endswith("\n") else ""
+        for passage, other in ((old, "+"), (new, "-")):
+            assert "\n".join(line[2:] for line in lines if line[0] != other) + ending == passage
