@@ -11,6 +11,7 @@ import mcp_types as types
 import pytest
 
 from ssh_mcp_server.runner import file_approval
+from support.bundles import job_id
 
 pytestmark = pytest.mark.anyio
 FORGED = "Runs as: nobody"
@@ -104,6 +105,23 @@ async def test_every_way_of_asking_shows_the_same(bundle_for, account):
         assert shown.split("\n") == expected, way.__name__
         assert ("An AI is asking" in before) == is_served
     assert not (account.home / "ran").exists()
+
+
+async def test_typing_shows_the_whole_line_and_claims_no_account(bundle_for):
+    questions = []
+
+    async def person(context, params):
+        questions.append(params.message)
+        return types.ElicitResult(action="accept", content={})
+
+    bundle = bundle_for("--ask", "^touch", "--wrapper", "nice", "--terminal")
+    async with bundle.serve(elicitation_callback=person) as box:
+        job = job_id(await box.text("sh", terminal=True))
+        await box.text(job=job, stdin="tou")
+        await box.text(job=job, stdin="ch ran; exit\n")
+    [question] = questions
+    assert "even root\nRuns under: nice\n" in question
+    assert question.endswith(f"terminal of job {job}:\n    touch ran; exit")
 
 
 @pytest.mark.quick

@@ -64,7 +64,7 @@ class Call:
     async def confirm(
         self,
         texts: list[str],
-        shown: str,
+        shown: approval.Action,
         *,
         sudo: bool = False,
         folder: str | None = None,

@@ -43,7 +43,7 @@ async def admit(call: "Call", job: Job, text: str) -> Keys:
         )
     before, dialect = job.status.unfinished, call.runner.dialect
     reason, unfinished = judge_keys(before, text, call.settings, dialect)
-    await call.ask(reason, Proposal(f"Type into job {job.id}", (before + text).encode()))
+    await call.ask(reason, Proposal.to_type(job.id, before + text))
     if job.status.waiting == "password":  # that prompt may have given up since
         await call.jobs.look(job, call.caller)
     # A secret is one line. Those after it go to whatever reads next.
