@@ -154,3 +154,10 @@ async def test_a_shells_prompt_never_hides_a_command_from_the_log(bundle_for, ac
         await box.text(job=job, stdin="hunter3\n")
         await asyncio.to_thread(wait_until, lambda: "read -sp 'Password: ' word\n" in typed())
     assert "hunter" not in audit.read_text()
+
+
+async def test_until_gives_the_rest_of_its_line(bundle_for):
+    async with bundle_for().serve() as box:
+        server = "python3 -c 'print(\"listening on\", 8000); input()' < <(sleep 9001)"
+        assert (await box.text(server, until="listening")).startswith("listening on 8000\n")
+        assert (await box.text("printf 'a> '; sleep 9001", until="a>")).startswith("a> \n[until")

@@ -70,7 +70,11 @@ class Wait:
             elif self._news() and not self._batch.is_set:
                 self._batch.set(BATCH_SECONDS)
         elif self._until and self._until.outcome():
-            self._answer()
+            # A program may print a line in pieces, as in `listening on port` and its number.
+            if self._watches_terminal or not self._is_in_a_line(job.latest):
+                self._answer()
+            elif not self._batch.is_set:
+                self._batch.set(BATCH_SECONDS)
         if self._check in job.watchers and self._watches_terminal:
             self._glance.set(0.002)
 
@@ -85,7 +89,7 @@ class Wait:
     def _look_at_terminal(self) -> None:
         waiting, job = self._waiting(), self._job
         terminal = job.terminal if isinstance(job, Job) else None
-        if waiting and terminal and terminal.takes_held_input(waiting, self._is_at_prompt()):
+        if waiting and terminal and terminal.takes_held_input(waiting, self._is_in_a_line()):
             terminal.type(b"")
         elif waiting and self._is_worth_telling(waiting):
             self._answer(waiting)
@@ -115,11 +119,12 @@ class Wait:
         if waiting != "quiet":
             return waiting
         quiet = time.monotonic() - max(job.last_output, job.terminal.last_typed)
-        needed = QUIET_AFTER_PROMPT if self._is_at_prompt() else QUIET_AFTER_LINE
+        needed = QUIET_AFTER_PROMPT if self._is_in_a_line() else QUIET_AFTER_LINE
         return waiting if quiet > needed else None
 
-    def _is_at_prompt(self) -> bool:
-        stream = self._job.streams[0]
+    def _is_in_a_line(self, index: int = 0) -> bool:
+        """On a terminal, that line is mostly a prompt."""
+        stream = self._job.streams[index]
         last = b"".join(piece.data for piece in stream.read(max(stream.size - 1, 0), stream.size))
         return last not in (b"", b"\n", b"\r")
 
