@@ -101,6 +101,14 @@ class Sandboxed(Posix):
         except Failure as failure:
             raise _refusal("Nothing was written:", failure) from None
 
+    async def door_to(self, port: int, caller: Caller) -> Message:
+        """For one connection to a port inside. remote/sandbox/door.py describes it."""
+        channel = await self.channel(caller)
+        try:
+            return dict(await channel.ask({"kind": "sandbox", "action": "door", "port": port}))
+        except Failure as failure:
+            raise NotStarted(f"The sandbox cannot be reached. {failure.detail}") from None
+
     async def _open(self, channel: SupervisorChannel, kind: str) -> None:
         async with self._opening:
             if self._opened_on.get(kind) is channel:

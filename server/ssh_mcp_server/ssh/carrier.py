@@ -39,6 +39,9 @@ AGENT_HINT = (
     "Your ssh config forwards the agent to this host, but commands here get it only if the"
     " user turns forward_agent on."
 )
+FORWARDING_IGNORED = (
+    "LocalForward in ssh_options is ignored. The command tool's forward opens a port of the host."
+)
 
 
 async def log_in(login: Login, jump_session: JumpSession, may_borrow: bool) -> Session:
@@ -56,6 +59,8 @@ async def log_in(login: Login, jump_session: JumpSession, may_borrow: bool) -> S
     session.needed_person = login.questions.needed_person
     if target.option("forwardagent") not in (None, "no", "false") and not login.forwards_agent:
         session.agent_hint = AGENT_HINT
+    if any(option.lower().startswith("localforward=") for option in login.settings.ssh_options):
+        login.tell(FORWARDING_IGNORED)
     with_what = f", with {used}" if (used := login.credentials.summary()) else ""
     login.report("login", f"{target.user}{with_what}, by {session.carrier}")
     return session

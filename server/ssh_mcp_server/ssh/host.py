@@ -170,6 +170,13 @@ class Host:
             return failure
         return None
 
+    async def further_session(self) -> "Session":
+        """Beside the one for commands, until `release`. Asks nobody. Raises ConnectFailed."""
+        login = await self._plan(Questions(Caller()), replace(self.memory, notices=[]))
+        session = await self._connect(login, may_borrow=False)
+        self._open.append(session)
+        return session
+
     async def _log_in(self, questions: Questions) -> "Session":
         """Leaves the state LoggedIn, Refused or None, unless `hang_up` has cancelled it."""
         await asyncio.sleep(self._next_attempt_at - time.monotonic())
@@ -228,11 +235,11 @@ class Host:
         if self.memory.password is Password.REJECTED:
             self.memory.password = Password.UNPROVED
         if session and not self.busy:
-            self._close(session)
+            self.release(session)
 
     async def close(self) -> None:
         for session in list(self._open):
-            self._close(session)
+            self.release(session)
         await self._closing.wait()
         self.hang_up()
 
@@ -247,7 +254,7 @@ class Host:
         if self._owns_jump_hosts:
             self._jump_hosts.close()
 
-    def _close(self, session: "Session") -> None:
+    def release(self, session: "Session") -> None:
         async def in_good_order() -> None:
             """A host drops what it has not yet passed on when the connection ends."""
             with contextlib.closing(session), contextlib.suppress(TimeoutError):
@@ -267,7 +274,7 @@ class Host:
             return
         if session is self._session:
             self._state = None
-        self._close(session)
+        self.release(session)
 
 
 async def _outcome(attempt: "asyncio.Task[Session]") -> "Session":

@@ -74,6 +74,10 @@ class ProcessStream:
     def get_name(self) -> str:
         return str(self._process.pid)
 
+    def shutdown(self, how: int) -> None:
+        """Only the sending side can be shut."""
+        self._stdin.close()
+
     def close(self) -> None:
         stop(self._process)
 

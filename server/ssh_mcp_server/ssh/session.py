@@ -17,16 +17,18 @@ from .config import Target
 
 TERMINAL = ("xterm", 200, 50)  # columns and rows as in remote/protocol.py
 SECONDS_FOR_SFTP = 15
+BULK_WINDOW = 1 << 24
 # A host at its MaxSessions frees a closed channel's place only a moment later.
 PAUSES_WHEN_REFUSED = (0.02, 0.1)
 
 
 class Stream(Protocol):
-    """As much of a socket as paramiko needs."""
+    """As much of a socket as paramiko and a forward need."""
 
     def send(self, data: bytes, /) -> int: ...
     def recv(self, size: int, /) -> bytes: ...
     def settimeout(self, seconds: float | None, /) -> None: ...
+    def shutdown(self, how: int, /) -> None: ...
     def close(self) -> None: ...
 
 
@@ -83,7 +85,7 @@ class Session(ABC):
         try:
             await asyncio.wait([starting, self._has_ended], return_when=asyncio.FIRST_COMPLETED)
         except asyncio.CancelledError:
-            _close_later(opened)
+            close_later(opened)
             raise
         channel = Channel(opened, on_data, on_end, self.lost)
         self._channels.add(channel)
@@ -101,12 +103,15 @@ class Session(ABC):
                 raise self.lost() from None
         finally:
             if not client:
-                _close_later(stream)
+                close_later(stream)
         return client
 
-    async def tunnel(self, host: str, port: int) -> Stream:
-        """A TCP connection that the host makes for us."""
-        return await self._in_thread(lambda: self._open_tunnel(host, port))
+    async def tunnel(self, host: str, port: int, window: int = BULK_WINDOW) -> Stream:
+        """A TCP connection that the host makes for us. ChannelRefused gives the host's reason.
+
+        `window` is how many bytes the host may send ahead. ssh keeps to its own 2 MiB.
+        """
+        return await self._in_thread(lambda: self._open_tunnel(host, port, window))
 
     @abstractmethod
     async def ping(self) -> float:
@@ -176,7 +181,7 @@ class Session(ABC):
     def _start_sftp(self, stream: Stream) -> paramiko.SFTPClient: ...
 
     @abstractmethod
-    def _open_tunnel(self, host: str, port: int) -> Stream: ...
+    def _open_tunnel(self, host: str, port: int, window: int) -> Stream: ...
 
     @abstractmethod
     def _hang_up(self) -> None: ...
@@ -184,10 +189,10 @@ class Session(ABC):
 
 def _close_unwanted(opening: "asyncio.Future[Opened]") -> None:
     if not (opening.cancelled() or opening.exception()):
-        _close_later(opening.result())
+        close_later(opening.result())
 
 
-def _close_later(opened: Command | Stream) -> None:
+def close_later(opened: Command | Stream) -> None:
     def close() -> None:
         with contextlib.suppress(OSError, EOFError):
             opened.close()

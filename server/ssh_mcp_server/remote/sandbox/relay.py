@@ -74,10 +74,14 @@ def _serve(listener: socket.socket, address: Address) -> None:
 
 def _join(caller: socket.socket, address: Address) -> None:
     with caller, contextlib.suppress(OSError), socket.create_connection(address) as service:
-        upward = threading.Thread(target=_copy, args=(caller, service))
-        upward.start()
-        _copy(service, caller)
-        upward.join()
+        copy_both_ways(caller, service)
+
+
+def copy_both_ways(caller: socket.socket, service: socket.socket) -> None:
+    upward = threading.Thread(target=_copy, args=(caller, service))
+    upward.start()
+    _copy(service, caller)
+    upward.join()
 
 
 def _copy(source: socket.socket, target: socket.socket) -> None:

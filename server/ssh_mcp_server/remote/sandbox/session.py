@@ -7,6 +7,7 @@ as `wanted`, and an `action`:
     open    get the sandbox ready, and answer with the plan's `view`
     probe   the same, and then try one `probe`: `ways-out`, or a signal
     extend  add to the policy's file, for the `sandbox` verb
+    door    let one connection through to a `port` inside; see door.py
 """
 
 import os
@@ -43,6 +44,9 @@ class Sandboxes:
 
     def open(self, peer: Peer, request: Message) -> None:
         """Takes a `sandbox` request."""
+        if request["action"] == "door":
+            self.connect(request["port"], partial(_answer_with_door, peer, request))
+            return
 
         def work() -> object:
             # Only the child loads the planner, so the supervisor stays small.
@@ -231,6 +235,12 @@ class Planned:
         }
         # At a lower SHLVL, a bash whose stdin is a socket reads ~/.bashrc.
         return dict(environment, PATH=plan["path_of_srt"], SHLVL="2", SRT_DEBUG="1")
+
+
+def _answer_with_door(peer: Peer, request: Message, descriptor: Optional[int]) -> None:
+    from . import door
+
+    _or_fail(peer, request, lambda: peer.answer(request, door.open_to(descriptor)))
 
 
 def _or_fail(peer: Peer, request: Message, step: Callable[[], object]) -> None:

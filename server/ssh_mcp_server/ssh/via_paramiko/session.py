@@ -12,12 +12,11 @@ import paramiko
 from ...errors import ChannelRefused, LinkLost
 from ...threads import in_thread
 from ..config import Target
-from ..session import TERMINAL, Session, Stream
+from ..session import BULK_WINDOW, TERMINAL, Session, Stream
 from .health import Health
 from .transport import HUNG_UP, Transport
 
 WINDOW = 1 << 22  # small enough that a flood does not hold up other work for long
-BULK_WINDOW = 1 << 24
 SECONDS_TO_OPEN = 60
 
 
@@ -88,10 +87,10 @@ class ParamikoSession(Session):
         channel.invoke_subsystem("sftp")
         return paramiko.SFTPClient(channel)
 
-    def _open_tunnel(self, host: str, port: int) -> Stream:
+    def _open_tunnel(self, host: str, port: int, window: int) -> Stream:
         with self._talking() as transport:
             return transport.open_channel(
-                "direct-tcpip", (host, port), ("127.0.0.1", 0), BULK_WINDOW, None, SECONDS_TO_OPEN
+                "direct-tcpip", (host, port), ("127.0.0.1", 0), window, None, SECONDS_TO_OPEN
             )
 
     def _hang_up(self) -> None:

@@ -35,6 +35,8 @@ SECONDS_TO_OPEN = 60
 OPENED = re.compile(r"master session id|Sending subsystem")
 EXITED = re.compile(r"(?:Received exit status from master|Exit status) 255")
 REFUSED = re.compile(r"(exec|shell) request failed on channel")
+TUNNEL_OPENED = re.compile(r"channel \d+: open confirm")
+TUNNEL_REFUSED = re.compile(r"channel \d+: open failed: ([a-z ]+)")
 # What ssh adds to stderr after a command on a terminal.
 SIGN_OFF = re.compile(rb"(Shared c|C)onnection to \S+ closed\.\r?\n\Z")
 LOG_EXIT_STATUS = "clientloop.c:client_loop():*"
@@ -202,11 +204,14 @@ class SshSession(Session):
     def _got_no_answer(self) -> None:
         """To a request for a channel. A master of our own notices a dead link by itself."""
 
+    def _end_of_master_log(self) -> int:
+        with contextlib.suppress(OSError):  # a master that is not ours has no log
+            return self.master_log.stat().st_size
+        return 0
+
     def _open_command(self, command: str | None, terminal: bool) -> "_Command":
         words = [] if command is None else [command]
-        log_start = 0
-        with contextlib.suppress(OSError):  # a master that is not ours has no log
-            log_start = self.master_log.stat().st_size
+        log_start = self._end_of_master_log()
         if terminal and sys.platform != "win32":
             child, log, stdin = self._start_on_a_terminal(words)
         else:
@@ -237,8 +242,30 @@ class SshSession(Session):
     def _start_sftp(self, stream: Stream) -> paramiko.SFTPClient:
         return paramiko.SFTPClient(cast(paramiko.Channel, stream))
 
-    def _open_tunnel(self, host: str, port: int) -> Stream:
-        return self._stream(self._start("-W", f"[{host}]:{port}", command=[])[0])
+    def _open_tunnel(self, host: str, port: int, window: int) -> Stream:
+        flags = ("-W", f"[{host}]:{port}")
+        if not self.has_master:
+            return self._tunnel_with_a_login(flags)
+        log_start = self._end_of_master_log()
+        try:
+            child, log = self._start(*flags, command=[])
+        except ChannelRefused as refusal:
+            raise _tunnel_refusal(read_log(self.master_log, log_start)) or refusal from None
+        log.unlink(missing_ok=True)
+        return self._stream(child)
+
+    def _tunnel_with_a_login(self, flags: tuple[str, ...]) -> Stream:
+        child, said = self._spawn(self.line.argv(*flags, LogLevel="DEBUG2")), ""
+        for line in map(printable, child.stderr or ()):
+            if TUNNEL_OPENED.search(line):
+                return self._stream(child)
+            said += f"{line}\n"
+        with child:
+            process.stop(child)
+        if refusal := _tunnel_refusal(said):
+            raise refusal
+        self.end_if_lost(said)
+        raise self.lost()
 
     def _stream(self, child: Child, is_sftp: bool = False) -> Stream:
         return process.ProcessStream(child)
@@ -249,6 +276,11 @@ class SshSession(Session):
         if self.master and self.master.stdout:  # the other pipes are closed by their readers
             self.master.stdout.close()
         shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def _tunnel_refusal(log: str) -> ChannelRefused | None:
+    reasons = TUNNEL_REFUSED.findall(log)
+    return ChannelRefused(f"The host refused a channel ({reasons[-1]}).") if reasons else None
 
 
 class _Command:
