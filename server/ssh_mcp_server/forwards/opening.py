@@ -9,6 +9,7 @@ from functools import partial
 
 from ..errors import BadInput
 from ..jobs.line import persist
+from ..person.layout import Part
 from ..runner import Call, Runner
 from ..sandbox.backend import Sandboxed
 from ..ssh.session import close_later
@@ -19,7 +20,7 @@ from .targets import InTheSandbox, NotServed, OnTheHost, Target
 
 WARNING = (
     "Pages from the host will run in your browser as localhost. They get its cookies, and can"
-    " call other servers on this machine."
+    " call other servers on this machine"
 )
 
 
@@ -48,7 +49,7 @@ class Forwards:
             raise BadInput("forward must be a port from 1 to 65535.", "Correct it and call again.")
         target = await self._target(call, port)
         if not (earlier := self._open.get(port)):
-            shown = f"Open {target} on this machine.\n{WARNING}"
+            shown = [Part(f"Open {target} on this machine"), Part(WARNING)]
             await call.confirm([f"forward {port}"], shown, reason="this opens a port")
         self._admissions += 1
         try:
