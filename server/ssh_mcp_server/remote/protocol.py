@@ -1,7 +1,7 @@
 """What the client and a supervisor say to each other. Both sides use this file.
 
 A frame is the byte 0x1e, a JSON object on one line, and then a body of `size` bytes. What stands
-between frames, such as a login's greeting, is noise. docs/architecture.md lists the fields.
+between frames, such as a login's greeting, is noise. jobs/messages.py writes the requests.
 
     request  asks the supervisor to                        ends with
     input    hold part of a command's stdin                nothing
