@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from ssh_mcp_server.errors import Refused
+from ssh_mcp_server.errors import ConnectFailed, Refused
 from ssh_mcp_server.forwards.link import Link
 from ssh_mcp_server.forwards.targets import NotServed, OnTheHost
 from ssh_mcp_server.ssh.via_ssh import session as ssh_session
@@ -33,6 +33,15 @@ async def test_a_login_that_lands_on_another_machine_is_not_used(connect, new_ss
     relay.target_port = second.port
     assert await Link(host, may_log_in=True).prepare(NOBODY) is session
     assert second.logins() == 1
+
+
+async def test_visitors_do_not_repeat_a_refused_login(connect, new_sshd):
+    link = Link(connect(new_sshd("DenyUsers *")), may_log_in=True)
+    with pytest.raises(ConnectFailed) as first:
+        await link.prepare(NOBODY)
+    with pytest.raises(ConnectFailed, match="A call logs in again") as second:
+        await link.prepare(NOBODY)
+    assert second.value.cause == first.value.cause
 
 
 async def test_with_no_masters_as_on_windows(connect, sshd, new_sshd, cleanup, monkeypatch):

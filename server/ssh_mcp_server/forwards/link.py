@@ -8,13 +8,13 @@ short.
 import asyncio
 import contextlib
 
-from ..errors import ChannelRefused, ConnectFailed
+from ..errors import ChannelRefused, ConnectFailed, is_unreachable
 from ..person import Caller
 from ..ssh.host import Host
 from ..ssh.session import Session, Stream
 
 OWN_WINDOW = 1 << 22
-SHARED_WINDOW = 1 << 18
+SHARED_WINDOW = 1 << 17
 NAMED_WITHIN = 10  # seconds
 
 
@@ -24,10 +24,11 @@ class Link:
         self._host, self._may_log_in = host, may_log_in
         self._main: Session | None = None  # the commands' session when we last chose
         self._own: Session | None = None
+        self._refusal: ConnectFailed | None = None
         self._choosing = asyncio.Lock()
 
     async def prepare(self, caller: Caller) -> Session:
-        main = await self._host.session(caller)
+        main = await self._main_session(caller)
         async with self._choosing:
             if main is not self._main or (self._own and not self._own.alive):
                 await self._choose(main)
@@ -42,6 +43,17 @@ class Link:
         if self._own:
             self._host.release(self._own)
         self._main = self._own = None
+
+    async def _main_session(self, caller: Caller) -> Session:
+        """After a refused login only a call may try again. An open page would try for ever."""
+        if self._refusal and not self._host.connected:
+            raise ConnectFailed(self._refusal.step, self._refusal.cause, "A call logs in again.")
+        self._refusal = None
+        try:
+            return await self._host.session(caller)
+        except ConnectFailed as failure:
+            self._refusal = None if is_unreachable(failure) else failure
+            raise
 
     async def _choose(self, main: Session) -> None:
         machine = await self._machine_of(main)
