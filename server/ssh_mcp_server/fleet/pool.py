@@ -48,10 +48,13 @@ class Pool:
 
     def follow_roster(self) -> None:
         """Lets go of hosts that have moved or gone. Their running commands run on."""
+        from ..forwards.opening import Forwards
+
         self._retired = [runner for runner in self._retired if runner.busy or self._leases[runner]]
         for name, (member, runner) in list(self._runners.items()):
             if self.roster.members.get(name) != member:
                 del self._runners[name]
+                runner.attachment(Forwards).close()  # since no call could stop them any more
                 runner.disconnect()
                 self._retired.append(runner)
 

@@ -50,6 +50,12 @@ class Call:
 
     async def run(self, request: Request, patience: Patience = AS_USUAL) -> Result:
         """A command of the model's: judges, asks, records, runs and reports."""
+        request, unfinished = await self.admit(request, patience)
+        self.entry.start(request.stdin)
+        return await self.start(request, patience, unfinished)
+
+    async def admit(self, request: Request, patience: Patience) -> tuple[Request, str]:
+        """Judges and asks. Returns what `start` takes."""
         self.entry.update(cwd=request.folder or None, sudo=request.sudo)
         self.entry.update({"revert": request.revert.command} if request.revert else {})
         try:
@@ -58,8 +64,7 @@ class Call:
         except Refused:
             self.entry.update(input_fields(request.stdin))  # there will be no start line
             raise
-        self.entry.start(request.stdin)
-        return await self.start(request, patience, unfinished)
+        return request, unfinished
 
     async def confirm(
         self,

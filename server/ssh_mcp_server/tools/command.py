@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..errors import BadInput
+from ..forwards import rule as forward_rule
 from ..jobs.driver import Capability
 from ..jobs.request import Request
 from ..person import Caller
@@ -33,7 +34,8 @@ STARTING = {
     "until",
 }
 USES = {
-    "command": STARTING,
+    "command": STARTING | {"forward"},
+    "forward and no command": {"forward"},
     'job: "list"': {"job"},
     "stop": {"job", "stop", "wait"},
     "find or line": {"job", "find", "line"},
@@ -77,6 +79,7 @@ def parameters(runner: Runner) -> dict[str, dict[str, Any]]:
             "string",
             "For firewall/sshd/network changes: undo command, run if new logins then fail",
         ),
+        "forward": argument("integer", "Host's localhost port to open for the user"),
         "job": argument("string", 'In place of command: id to wait for, or "list"'),
         "stop": argument("boolean", "Kill the job"),
         "find": argument("string", "Regex: search the job's whole output"),
@@ -89,6 +92,8 @@ def parameters(runner: Runner) -> dict[str, dict[str, Any]]:
         del found["terminal"]
     if runner.wrapper.srt:
         del found["revert"]
+    if forward_rule.refusal(settings):
+        del found["forward"]
     if runner.offers_sudo:
         found["sudo"] = argument("boolean", "Run as root")
     return {k: schema for k, schema in found.items() if k not in NEEDS or runner.offers(NEEDS[k])}
@@ -150,7 +155,8 @@ def use_of(given: Arguments) -> str:
     if given.get("stop") and given.get("job", "list") == "list":
         raise BadInput("stop needs a job id.", 'job: "list" lists them.')
     if "job" not in given:
-        use = "command"
+        is_alone = "forward" in given and "command" not in given
+        use = "forward and no command" if is_alone else "command"
     elif given["job"] == "list":
         use = 'job: "list"'
     elif given.keys() & {"find", "line"} and "stop" not in given:
@@ -185,6 +191,8 @@ async def outcome_of(
         tool, subject = "reconnect", ""
     elif use == "command":
         tool, subject = "read" if read_only else "command", given.get("command", "")
+    elif "forward" in given:
+        tool, subject = "forward", str(given["forward"])
     else:
         tool, subject = (
             "type" if "stdin" in given else "stop" if use == "stop" else "job",
@@ -206,6 +214,12 @@ async def outcome_of(
 async def _carry_out(call: Call, use: str, given: Arguments, read_only: bool) -> Result | str:
     timeout = given.get("timeout") if use == "job" else None
     patience = Patience(given.pop("wait", None), given.pop("until", None), timeout)
+    if port := given.get("forward"):
+        from . import forward
+
+        if use == "command":
+            return await forward.beside(call, port, request_of(call.runner, given), patience)
+        return await forward.alone(call, port)
     if use == "command":
         return await call.run(request_of(call.runner, given, read_only), patience)
     if use == 'job: "list"':

@@ -38,6 +38,8 @@ class FanOut:
     ) -> Reply:
         given = command.without_blanks(arguments)
         use = command.use_of(given)
+        if "forward" in given:
+            raise BadInput("Nothing ran: forward takes one host.", "Give its name as host.")
         room = max(self._settings.max_output // len(members) - HEADING, 1)
         if use in ("find or line", 'job: "list"'):
             room = max(room, MIN_SEARCH_ROOM)
