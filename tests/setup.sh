@@ -77,6 +77,7 @@ done
 part windows windows_python
 part npm from_npm @anthropic-ai/sandbox-runtime@0.0.84 @anthropic-ai/mcpb@2.1.2 \
     ssh-mcp@2.11.0 mcp-ssh-manager@3.8.5
+part vite from_npm vite@8.3.4
 part clients from_npm @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 \
     @google/gemini-cli@0.72.0
 part peers from_pypi execkit-mcp==0.10.1 mcp-ssh-gateway==7.0.0 ansible-core
