@@ -49,6 +49,11 @@ CHECKBOXES = {
 # Every field that can hold a limit stays, because we cannot know that Claude Desktop keeps the
 # answer to a field that has gone.
 FURTHER = {
+    "track": Question(
+        "Folders on the host, such as /etc, with commas between them. What Claude changes there "
+        "is recorded, and can be undone. The host needs Python.",
+        "no record",
+    ),
     "description": Question("What Claude is told about this host."),
     "jump": Question(
         "A host to connect through, as user@host:port. Put commas between several.",
@@ -143,6 +148,7 @@ def _can_work(key: str, built: Settings) -> bool:
         "wrapper": is_posix and not is_sandboxed,
         LOOK_ONLY: "command" in built.tools and not is_device,
         ASK_FIRST: built.tools != ("read",) and "changes" not in built.ask,
+        "track": is_posix and built.tools != ("read",),
         "allow_write": is_posix,
         "allow_domain": is_posix and bool(built.allow_domain or not has_sandbox_limits),
         "audit_log": not built.audit_log,
@@ -218,6 +224,8 @@ def _field(key: str, built: Settings) -> Field:
         about += " A policy file on the host takes its place."
     if is_built_in and key in ("tools", "allow_write", "allow_domain"):
         about += " You can narrow what is built in, but not add to it."
+    if is_built_in and key == "track":
+        about += " You can add to what is built in, but not remove it."
     if key == "wrapper" and wrapper.parse(built.wrapper).words:
         about += " It runs inside the built-in one."
     if if_empty:

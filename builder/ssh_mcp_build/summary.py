@@ -70,6 +70,7 @@ def as_flags(settings: Settings) -> list[str]:
         "deny": settings.deny,
         "ask": settings.ask,
         "redact": settings.redact,
+        "track": settings.track,
         "root": settings.roots,
         "local_dir": [settings.local_dir],
         "audit_log": [settings.audit_log],

@@ -17,7 +17,6 @@ from ssh_mcp_server.settings import (
     Settings,
     flag,
     layers,
-    limits,
     validate,
     values,
     variable,
@@ -25,7 +24,7 @@ from ssh_mcp_server.settings import (
 
 from . import summary
 
-REMOTE_PATHS = ("cwd", "root", "allow_write")
+REMOTE_PATHS = ("cwd", "root", "allow_write", "track")
 # What people type when they take the builder for a program with verbs.
 BUILDER_VERBS = {
     "--list": ("list", "ls", "status"),
@@ -103,7 +102,7 @@ def idle_limits(settings: Settings) -> Iterator[str]:
         yield "--root confines only the files and git tools, which are off. Commands ignore it."
     if settings.local_dir and "files" not in settings.tools:
         yield "--local-dir confines only the files tools, which are off."
-    for key in ("allow", *limits.ADDITIVE):
+    for key in ("allow", "deny", "ask", "redact"):
         for pattern in getattr(settings, key):
             if "," in re.sub(r"\\.|\[.*?]|\{\d*,\d*}", "", pattern):
                 yield (

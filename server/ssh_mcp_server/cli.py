@@ -22,6 +22,8 @@ VERBS = {
     "setup": "ask for what a login needs, then install a key or store a secret",
     "sandbox": "write and verify an srt policy on the host",
     "log": "show the audit log as a table, or follow it",
+    "changes": "list what calls changed in the tracked folders, or show one change as a diff",
+    "undo": "put back the files of one change",
     "install": "add this bundle to a client's configuration",
     "uninstall": "remove this bundle from a client's configuration",
     "config": "show the settings in force and where each came from",

@@ -157,8 +157,11 @@ def form_of(*names, fleet=None, **flags):
     [
         ({"wrapper": "srt"}, "sudo_password wrapper"),
         ({"wrapper": "srt", "allow_write": "/srv"}, "allow_domain sudo_password wrapper"),
-        ({"shell": "powershell"}, "allow_domain allow_write sudo_password wrapper"),
-        ({"shell": "raw"}, "allow_domain allow_write install_key look_only sudo_password wrapper"),
+        ({"shell": "powershell"}, "allow_domain allow_write sudo_password track wrapper"),
+        (
+            {"shell": "raw"},
+            "allow_domain allow_write install_key look_only sudo_password track wrapper",
+        ),
         ({"tools": "files"}, "look_only sudo_password tools"),
         ({"audit_log": "/a", "proxy_command": "nc %h %p"}, "audit_log jump"),
     ],

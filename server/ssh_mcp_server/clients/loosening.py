@@ -94,6 +94,9 @@ def _dropped(old: Settings, new: Settings) -> Iterator[tuple[str, str]]:
         yield "wrapper", old.wrapper
     for key, kept in (("deny", new.deny), ("ask", new.ask + new.deny), ("redact", new.redact)):
         yield from ((key, pattern) for pattern in getattr(old, key) if pattern not in kept)
+    for folder in old.track:
+        if not any(is_within(folder, outer) for outer in new.track):
+            yield "track", folder
     if not new.allow_lists:
         yield from (("allow", pattern) for patterns in old.allow_lists for pattern in patterns)
     for root in old.roots:

@@ -28,6 +28,7 @@ class Capability(StrEnum):
     TERMINAL = "terminal"
     SUDO = "sudo"
     REVERT = "revert"
+    TRACK = "track"
     UNTIL = "until"
     SEARCH = "find or line"
     NEW_DEADLINE = "timeout with job"

@@ -145,6 +145,11 @@ class Jobs:
                 rows.append(row if asker.may_open(owner) else row | {"tail": ""})
         return rows
 
+    async def about_changes(self, fields: Message, caller: Caller) -> Message:
+        """What remote/tracked/queries.py gives."""
+        _require(await self.line.open(caller), [Capability.TRACK])
+        return dict(await self.ask({"kind": "changes", **fields}, caller))
+
     async def ending_of(self, job: Job) -> Status | None:
         """Waits for it, if that costs the host nothing. It never logs in just for this."""
         status = Status()
@@ -300,6 +305,7 @@ def _needs_of(request: Request | None, wait: Wait) -> list[Capability]:
             Capability.TERMINAL: request.terminal,
             Capability.SUDO: request.sudo,
             Capability.REVERT: request.revert,
+            Capability.TRACK: request.track,
             Capability.BARE_ENTER: not request.command.strip(),
         }
     return [capability for capability, is_needed in needs.items() if is_needed]

@@ -1,5 +1,7 @@
 """What this process knows of one job."""
 
+from dataclasses import replace
+
 from ..remote.protocol import Message
 from ..results.transcript import Transcript
 from .driver import Driver, Staged
@@ -44,8 +46,14 @@ class Job:
     def without_output(self) -> "Job":
         """For a bundle that may stop it but not read it."""
         blank = Job(self.id, self.owner, self.driver)
-        blank.status = self.status
+        blank.status = replace(self.status, changes=())
         return blank
+
+    def take_changes(self) -> list[Message]:
+        """Those that no earlier result told of."""
+        new = [change for change in self.status.changes if change["id"] not in self._noted]
+        self._noted.update(change["id"] for change in new)
+        return new
 
     def take_notes(self) -> list[str]:
         notes, self._unsaid = self._unsaid, []

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from ..remote.protocol import Message
 from ..results.transcript import Sink
 
 
@@ -25,6 +26,7 @@ class Request:
     title: str = ""  # for the list of jobs, without secrets
     environment: Mapping[str, str] = field(default_factory=dict)  # ours, never a user's
     functions: bool = False  # it may use those of the login's shell
+    track: Message | None = None  # where the host must record what it changes
     password: str | None = field(default=None, repr=False)  # for sudo
 
     @property

@@ -50,6 +50,7 @@ class Status:
     asker: str = ""  # sudo, su or doas, if the host has proved that this is who asks
     prompt: str = ""  # the asker's
     unfinished: str = ""  # the line that is half typed
+    changes: tuple[Message, ...] = ()  # summaries of what it did in tracked folders
 
     @property
     def has_ended(self) -> bool:
@@ -117,4 +118,5 @@ def status_of(answer: Message) -> Status:
         asker=answer.get("asker", ""),
         prompt=answer.get("prompt", ""),
         unfinished=answer.get("unfinished", ""),
+        changes=tuple(answer.get("changes", ())),
     )

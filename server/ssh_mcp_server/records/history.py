@@ -35,6 +35,7 @@ class Line(BaseModel):
     address: str | None = None
     local_path: str | None = None
     job: str | None = None
+    change: str | None = None
     rule: str | None = None
     error: str | None = None
     outcome: str | None = None

@@ -19,6 +19,7 @@ from .spawn import Program, Spawner
 if TYPE_CHECKING:
     from .sudo import SudoPrompts
     from .terminal import Terminal
+    from .tracked.recorder import Recorder
 
 LOOK_EVERY, BUSY_LEFTOVERS = 0.1, 3
 TERMINAL_IDLE = 3600
@@ -69,6 +70,7 @@ class Job(Watched):
         self.spawner: Optional[Spawner] = None
         self.terminal: Optional[Terminal] = None
         self.sudo: Optional[SudoPrompts] = None
+        self.recorder: Optional[Recorder] = None  # of what it changes in tracked folders
         self.last_output = time.monotonic()
         self._password: Optional[str] = request.get("password")
         self._as_root = bool(request.get("as_root"))
@@ -91,7 +93,7 @@ class Job(Watched):
         return "killed_by" in self.status
 
     def start(self, spawner: Spawner, program: Program, stdin: bytes, answers_sudo: bool) -> None:
-        if self.is_over:  # it was stopped first
+        if self.is_over or self._is_killed:  # it was stopped first
             return
         self.spawner = spawner
         theirs: List[int] = []
@@ -106,11 +108,11 @@ class Job(Watched):
                 self.sudo = SudoPrompts(self._loop, self, self._password)
                 spawner = spawner if self.terminal else self.sudo
             program = program._replace(descriptors=theirs)
-            spawner.start(program, self._started, self._exited, self._failed)
+            spawner.start(program, self._started, self._exited, self.fail)
         except Failure as failure:
-            self._failed(failure)
+            self.fail(failure)
         except OSError as error:
-            self._failed(Failure("cannot-start", str(error)))
+            self.fail(Failure("cannot-start", str(error)))
         finally:
             for descriptor in theirs:
                 os.close(descriptor)
@@ -166,7 +168,7 @@ class Job(Watched):
             self.terminal.session = session
         self._tell_watchers()
 
-    def _failed(self, failure: Failure) -> None:
+    def fail(self, failure: Failure) -> None:
         self.failure = failure
         self._end()
 
@@ -202,9 +204,20 @@ class Job(Watched):
         elif self.pipes.are_held_up or leftovers.may_finish():
             self._loop.timer(lambda: self._look_at(leftovers), LOOK_EVERY)
         else:
+            self._once_recorded(self._linger)
+
+    def _linger(self) -> None:
+        if not self.is_over:
             self.status["state"] = "lingering"
             self._explain_end(self)
             self._tell_watchers()
+
+    def _once_recorded(self, step: Callable[[], None]) -> None:
+        """So that whoever learns of its end also learns what it changed."""
+        if self.recorder:
+            self.recorder.end(step)
+        else:
+            step()
 
     def _killed(self, survivors: List[int]) -> None:
         if survivors:
@@ -220,6 +233,9 @@ class Job(Watched):
         self._end()
 
     def _end(self) -> None:
+        self._once_recorded(self._close)
+
+    def _close(self) -> None:
         if self.is_over:
             return
         for part in (self.pipes, self.sudo, self.terminal):
@@ -227,7 +243,7 @@ class Job(Watched):
                 part.close()
         self._drop_deadline()
         self._idle.cancel()
-        self._password = self.sudo = self.terminal = None
+        self._password = self.sudo = self.terminal = self.recorder = None
         is_explained = self.status["state"] == "lingering"
         self.status["state"] = "ended"
         if not is_explained:

@@ -13,6 +13,7 @@ between frames, such as a login's greeting, is noise. jobs/messages.py writes th
     list     list the jobs                                 part..., answer
     sandbox  get a sandbox ready, probe it, or add to      part..., answer
              its policy
+    changes  tell what jobs changed in tracked folders     part..., answer
     attach   let an earlier one serve this channel         answer
     bye      stop waiting for this client to come back     nothing
 

@@ -101,7 +101,18 @@ class Requests:
             self._hand_over(job)
         # After the other requests that have come, since one of them may call this one off.
         answers_sudo = bool(request.get("answer_sudo"))
-        self._loop.timer(lambda: job.start(spawner, program, stdin, answers_sudo), 0)
+
+        def start(more_stdin: bytes = b"") -> None:
+            job.start(spawner, program, stdin + more_stdin, answers_sudo)
+
+        if request.get("track"):
+            from .tracked.recorder import Recorder
+
+            plan = self.sandboxes.plan_of(request["sandbox"]) if self.sandboxes else None
+            job.recorder = Recorder(self._loop, job, request, plan)
+            job.recorder.begin(start)
+        else:
+            self._loop.timer(start, 0)
         return job
 
     def wait(self, peer: Peer, request: Message, body: bytes) -> None:
@@ -125,9 +136,19 @@ class Requests:
         elif isinstance(job, Watched) and request.get("timeout") is not None:
             job.set_deadline(request["timeout"], request["key"])
             self._registry.store_now(job)
-        if body:
-            self._type(job, request, body)
-        Wait(self._loop, peer, request, job, self._hand_over)
+
+        def type_and_wait() -> None:
+            try:
+                if body:
+                    self._type(job, request, body)
+                Wait(self._loop, peer, request, job, self._hand_over)
+            except Failure as failure:
+                peer.fail(request, failure)
+
+        if body and isinstance(job, Job) and job.recorder:
+            job.recorder.resume(type_and_wait)
+        else:
+            type_and_wait()
 
     def done(self, peer: Peer, request: Message, body: bytes) -> None:
         peer.inputs.pop(request["job"], None)
@@ -161,6 +182,11 @@ class Requests:
 
         self.sandboxes = self.sandboxes or Sandboxes(self._loop, self._login.environment)
         self.sandboxes.open(peer, request)
+
+    def changes(self, peer: Peer, request: Message, body: bytes) -> None:
+        from .tracked import queries
+
+        queries.answer(self._loop, peer, request)
 
     def _hand_over(self, job: Job) -> None:
         fix = self._session.fix()

@@ -105,6 +105,7 @@ class Supervisor:
             "search": requests.search,
             "list": requests.list_all if peer is self._channel else requests.list_own,
             "sandbox": requests.open_sandbox,
+            "changes": requests.changes,
             "attach": self._attach,
             "bye": self._bye,
         }

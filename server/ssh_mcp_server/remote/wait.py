@@ -109,7 +109,7 @@ class Wait:
 
     def _waiting(self) -> Optional[str]:
         job = self._job
-        if not (isinstance(job, Job) and job.terminal and job.has_started):
+        if not (isinstance(job, Job) and job.terminal and job.has_started) or "exit" in job.status:
             return None
         size = job.streams[0].size
         waiting = job.terminal.waiting()
@@ -146,7 +146,14 @@ class Wait:
             answer.update(job.terminal.report(waiting))
         if self._until:
             answer["until"] = self._until.outcome()
-        self._send(answer, list(map(self._new_in, streams, self._offsets)))
+        news = list(map(self._new_in, streams, self._offsets))
+        if waiting and isinstance(job, Job) and job.recorder:
+            status = job.status
+            job.recorder.pause(
+                lambda: self._send(dict(answer, changes=status.get("changes", [])), news)
+            )
+        else:
+            self._send(answer, news)
 
     def _new_in(self, stream: Stream, offset: int) -> List[Piece]:
         """All of it, or only its two ends, so that a flood never crosses the link."""

@@ -28,6 +28,7 @@ class Result:
     ended_job: str | None = None  # the id of a background command that has already ended
     waiting: bool = False  # a terminal waits for input
     picture: "Picture | None" = None  # in place of stdout
+    change: str | None = None  # the id of what it changed in tracked folders
 
     def fits(self, max_output: int, as_text: bool) -> bool:
         room = self._room_in_text(max_output) if as_text else max_output
@@ -55,6 +56,7 @@ class Result:
         optional = {
             "job": self.job or self.ended_job,
             "kept": self.kept,
+            "change": self.change,
             "waiting": self.waiting,
             "notes": notes,
         }

@@ -30,6 +30,7 @@ FORM_TITLES = {
     "sudo_password": "Sudo password",
     "enable_password": "Enable password",
     "install_key": "Replace the password with a key",
+    "track": "Folders to keep an undo for",
     "description": "Description",
     "jump": "Advanced: jump host",
     "tools": "Advanced: tools",
@@ -217,6 +218,13 @@ class Settings:
         f"Turn off a built-in safety rule: {', '.join(PERMITS)}.",
         repeatable=True,
         build_only=True,
+    )
+    track: tuple[str, ...] = _limits(
+        (),
+        values.paths,
+        "DIR",
+        "Record what calls change in this folder on the host, so that it can be undone.",
+        repeatable=True,
     )
     root: str | None = _limits(
         None, values.path, "DIR", "Keep the file tools inside this folder on the host."

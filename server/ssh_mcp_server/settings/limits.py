@@ -9,8 +9,8 @@ from ..errors import BadInput
 from . import Settings, wrapper
 from .paths import is_within
 
-# More patterns in these lists can only refuse, ask or hide more.
-ADDITIVE = ("deny", "ask", "redact")
+# More items in these lists can only refuse, ask, hide or record more.
+ADDITIVE = ("deny", "ask", "redact", "track")
 WORK_FOLDER = "~/work"  # writable under srt if no other folder is named
 
 

@@ -25,6 +25,11 @@ def check_without_posix_shell(settings: Settings, shell: str) -> None:
             f"The wrapper `{settings.wrapper}` needs a POSIX shell, and this host's is {shell}.",
             "Build the bundle without a wrapper.",
         )
+    if settings.track:
+        raise BadInput(
+            f"track needs a POSIX shell and Python, and this host's shell is {shell}.",
+            "Build the bundle without track.",
+        )
 
 
 def _check_shell(settings: Settings) -> None:

@@ -79,6 +79,7 @@ class Fleet:
             timeout=self.settings.timeout,
             answer_within=self.settings.answer_within,
             longest_wait=self.settings.longest_wait,
+            track=tuple(dict.fromkeys(folder for member in members for folder in member.track)),
             terminal=not (members and are_all_known) or any(m.offers_terminals for m in members),
         )
         runner = Runner(typical)

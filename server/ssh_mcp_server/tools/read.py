@@ -5,7 +5,7 @@ from ..runner import Runner
 from . import command
 from .base import Arguments, Definition, Reply, Tool
 
-NOT_FOR_READING = ("terminal", "reconnect", "stdin", "revert", "forward")
+NOT_FOR_READING = ("terminal", "reconnect", "stdin", "revert", "undo", "forward")
 
 
 def tools(runner: Runner) -> list[Tool]:

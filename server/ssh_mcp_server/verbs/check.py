@@ -16,6 +16,7 @@ from ..runner import Call, Runner
 from ..settings import Settings, variable
 from ..settings.layers import Raw
 from ..ssh.jump_hosts import JumpHosts
+from ..tracking import queries
 
 PROBE = "echo ssh-mcp-check"
 
@@ -131,6 +132,9 @@ class Check:
         if runner.wrapper.srt:
             self._step = "sandbox"
             await self._sandbox(call)
+        if self._settings.track:
+            self._step = "track"
+            self._passed("track", await queries.measure(call))
 
     async def _sandbox(self, call: Call) -> None:
         from ..sandbox import probes

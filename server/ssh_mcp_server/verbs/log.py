@@ -123,6 +123,7 @@ def _details(call: Call) -> str:
         first.stdin_bytes and f"{first.stdin_bytes:,} bytes of input",
         first.clipped and "clipped in the log",
         last.job != first.command and last.job and f"job {last.job}",
+        last.change and f"change {last.change}",
     ]
     shown = [detail for detail in details if isinstance(detail, str) and detail]
     return f"  [{'; '.join(shown)}]" if shown else ""

@@ -1,0 +1,129 @@
+"""Makes the record of a change, and says whether it can still be undone."""
+
+import difflib
+import fcntl
+import json
+import os
+import time
+from collections import Counter
+from typing import Dict, Iterable, List, Optional, Tuple
+
+from ..protocol import Failure, Message
+from .archive import Archive
+from .scan import Scan
+from .sight import lies_in
+from .states import State, is_folder, is_same, native, portable, why_not_restorable
+
+NAMED = 8  # files in a summary
+MAX_COMPARED = 1000  # lines; beyond that, comparing them in order could take seconds
+
+
+def record(
+    archive: Archive,
+    span: Message,
+    overlaps: List[str],
+    differences: Iterable[Tuple[str, State, State]],
+) -> Message:
+    """Returns its summary, which is empty if nothing has changed."""
+    files = {portable(path): (before, after) for path, before, after in differences}
+    if files and span["is_idle"]:
+        _leave_to_others(archive, span, files)
+    if not files:
+        return {}
+    rows = {path: _row(archive, path, *states) for path, states in files.items()}
+    change = {key: span[key] for key in ("id", "job", "title", "owner", "began", "undoes")}
+    change.update(format=1, ended=time.time(), overlaps=overlaps)
+    change.update(between_calls=span["is_idle"], end_unseen=span.get("end_unseen", False))
+    with archive.locked("changes", fcntl.LOCK_EX):
+        earlier = archive.change(span["id"])  # a file tool's call may take several commands
+        if earlier:
+            change.update(
+                began=earlier["began"], overlaps=sorted({*earlier["overlaps"], *overlaps})
+            )
+            for row in earlier["files"]:
+                path = row["path"]
+                is_again = path in rows
+                rows[path] = _row(archive, path, row["before"], files[path][1]) if is_again else row
+        change["files"] = [row for _, row in sorted(rows.items()) if row["before"] or row["after"]]
+        archive.write(f"changes/{span['id']}", json.dumps(change).encode())
+    return summary(change)
+
+
+def summary(change: Message) -> Message:
+    """Small enough for a job's status. A folder that came or went goes without saying."""
+    parents = {os.path.dirname(row["path"]) for row in change["files"]}
+    rows = [r for r in change["files"] if r["path"] not in parents or (r["before"] and r["after"])]
+    unkept = [row for row in rows if why_not_restorable(row["before"], row["after"])]
+    return dict(change, files=rows[:NAMED], count=len(rows), unkept=len(unkept))
+
+
+def find(archive: Archive, change_id: str) -> Message:
+    change = archive.change(change_id)
+    if not change:
+        cause = f"There is no change {change_id[:40]} on this host, or it is no longer kept."
+        raise Failure("track", f"{cause}\nCheck the id. The user's changes verb lists them.")
+    return change
+
+
+def restorable(change: Message) -> List[Message]:
+    return [row for row in change["files"] if not why_not_restorable(row["before"], row["after"])]
+
+
+def check_unchanged(archive: Archive, change_id: str, roots: List[str], now: Scan) -> None:
+    """What is as it was before may stay so, so that an undo which was cut short can be repeated."""
+    change = find(archive, change_id)
+    rows = {native(row["path"]): row for row in restorable(change)}
+    for path in rows:
+        if not any(lies_in(path, root) for root in roots):
+            cause = f"{portable(path)!r} is no longer tracked."
+            raise Failure("track", f"{cause}\nThe user can add its folder to track.")
+    changed = [
+        path
+        for path, row in rows.items()
+        if not any(is_same(now.state(path), row[side]) for side in ("before", "after"))
+    ]
+    going = {
+        p for p, row in rows.items() if is_folder(row["after"]) and not is_folder(row["before"])
+    }
+    known = {native(row["path"]) for row in change["files"]}
+    changed += [p for p in now.entries if p not in known and os.path.dirname(p) in going]
+    if changed:
+        names = ", ".join(repr(portable(path)) for path in changed[:NAMED])
+        more = f" and {len(changed) - NAMED:,} more" if len(changed) > NAMED else ""
+        cause = f"These have changed since {change_id}: {names}{more}."
+        raise Failure("track", f"{cause}\nUndo the later changes first, or edit the files.")
+
+
+def _leave_to_others(
+    archive: Archive, span: Message, files: Dict[str, Tuple[State, State]]
+) -> None:
+    """A terminal that waited for input has not made what a call of that time made."""
+    for other in archive.changes():
+        if other["ended"] < span["began"]:
+            return
+        for row in other["files"]:
+            if row["path"] in files and is_same(files[row["path"]][1], row["after"]):
+                del files[row["path"]]
+
+
+def _row(archive: Archive, path: str, before: State, after: State) -> Message:
+    old, new = _lines(archive, before), _lines(archive, after)
+    lines = _counts(old, new) if old is not None and new is not None else None
+    return {"path": path, "before": before, "after": after, "lines": lines}
+
+
+def _lines(archive: Archive, state: State) -> Optional[List[bytes]]:
+    """None for what is not text."""
+    content = archive.content(state.get("sha256", "")) if state else b""
+    return None if content is None or b"\0" in content else content.splitlines(True)
+
+
+def _counts(old: List[bytes], new: List[bytes]) -> List[int]:
+    """Added and removed."""
+    if max(len(old), len(new)) > MAX_COMPARED:
+        same = sum((Counter(old) & Counter(new)).values())
+    else:
+        same = sum(
+            run.size for run in difflib.SequenceMatcher(None, old, new).get_matching_blocks()
+        )
+    return [len(new) - same, len(old) - same]

@@ -1,0 +1,175 @@
+"""Undoes a change. Each file is judged as write_file's would be, and one command writes them."""
+
+import json
+import shlex
+import stat
+from dataclasses import replace
+from importlib import resources
+from typing import cast
+
+from ..errors import LinkLost, NotStarted, Problem, Refused
+from ..files import lookup, rules
+from ..files.host import HostFiles
+from ..files.lookup import Target
+from ..files.store import NOTHING, Place, Prefetch, Store
+from ..guard import access, verdict
+from ..jobs.request import Request
+from ..person.layout import Part
+from ..remote import tracked
+from ..remote.protocol import Message
+from ..remote.tracked.states import RESTORE_MARK, why_not_restorable
+from ..results.excerpt import Excerpt
+from ..results.redact import redact
+from ..results.result import Result
+from ..runner import Call
+from ..runner.changes import shown
+from . import queries
+
+LISTED, SHOWN_FOR_APPROVAL = 10, 200  # files
+FIRST_STAGE = "import json, sys; exec(json.loads(sys.stdin.buffer.readline().decode()))"
+ONLY_FILES = "Only files were put back: a service that has read them still needs its reload"
+
+
+async def undo(call: Call, change_id: str, sudo: bool = False) -> Result:
+    """Raises a Problem if nothing was written. `call` is for the tool `undo` and that id."""
+    if not {"command", "files"} & set(call.settings.tools):
+        raise Refused("tools", "Refused by rule tools: undo needs the command or the files tool.")
+    found = await queries.find(call, change_id)
+    rows = found["change"]["files"]
+    reasons = {row["path"]: why_not_restorable(row["before"], row["after"]) for row in rows}
+    restorable = [row for row in rows if not reasons[row["path"]]]
+    if not restorable:
+        raise NotStarted(f"Nothing of {change_id} can be restored: {_listed(call, reasons)}.")
+    as_root = sudo or (found["needs_root"] and _may_become_root(call))
+    with_password = sudo or (as_root and call.runner.offers_sudo)
+    if with_password:
+        call.runner.check_sudo()
+    call.entry["sudo"] = as_root
+    texts = [f"undo {change_id}", *await _judge(call, restorable, as_root)]
+    reason = verdict.about_change(call.settings)
+    await call.confirm(
+        texts, _proposal(call, found["change"], restorable), sudo=as_root, reason=reason
+    )
+
+    program = [found["python"], "-I", "-S", "-c", FIRST_STAGE]
+    if as_root and not with_password:
+        program[:0] = ["sudo", "-n"]
+    result, unrestored = await _restore(call, program, rows, with_password)
+    said = f"Undid {change_id}{' as root' if as_root else ''}"
+    said += f", except for {_listed(call, unrestored)}." if unrestored else "."
+    risky = next(filter(access.FILES.search, reasons), "")
+    notes = [*result.notes, *await call.check_way_in_after_writing(risky), ONLY_FILES]
+    return replace(
+        result,
+        stdout=Excerpt(said),
+        stderr=Excerpt(""),
+        exit_code=int(bool(unrestored)),
+        ending="partly undone" if unrestored else "undone",
+        notes=[*notes, *call.changes.lines()],
+        change=call.changes.latest,
+    )
+
+
+def _may_become_root(call: Call) -> bool:
+    """Where the file tools could with the password, or a command could by writing sudo."""
+    runner = call.runner
+    if runner.wrapper.srt or runner.wrapper.takes_one_word or "command" not in call.settings.tools:
+        return False
+    return runner.offers_sudo or not rules.no_free_shell(call.settings)
+
+
+async def _judge(call: Call, rows: list[Message], sudo: bool) -> list[str]:
+    """Raises unless each may be written. Returns the texts that `ask` is searched in."""
+    texts: list[str] = []
+    async with call.runner.attachment(HostFiles).store(call) as store:
+        places = _Places(store)
+        for row in rows:
+            target = Target("write_file", row["path"].encode(errors="replace").decode(), sudo)
+            lookup.check_before_connecting(target, call.settings)
+            modes = [s["mode"] for s in (row["before"], row["after"]) if s and s["kind"] == "file"]
+            places.next = Place(target.path, stat.S_IFREG | max(modes, default=0, key=_runs))
+            texts += (await lookup.find(target, cast(Store, places), call.settings))[1]
+    return texts
+
+
+def _runs(mode: int) -> int:
+    return mode & 0o111
+
+
+class _Places:
+    """Stands in for a store in `lookup.find`, and asks the host about each other path only once.
+
+    A change's own paths pass through no link, and an undo follows none.
+    """
+
+    windows = False
+
+    def __init__(self, store: Store) -> None:
+        self.home, self.next = store.home, Place("")
+        self._store = store
+        self._known: dict[str, Place] = {}
+
+    async def locate(self, paths: list[str], prefetch: Prefetch = NOTHING) -> list[Place]:
+        own = [self.next] if paths[0] == self.next.path else []
+        if unknown := [path for path in paths[len(own) :] if path not in self._known]:
+            self._known.update(zip(unknown, await self._store.locate(unknown), strict=True))
+        return own + [self._known[path] for path in paths[len(own) :]]
+
+
+def _proposal(call: Call, change: Message, rows: list[Message]) -> list[Part]:
+    def names(chosen: list[Message]) -> str:
+        lines = [shown(row["path"], call.settings) for row in chosen[:SHOWN_FOR_APPROVAL]]
+        if more := len(chosen[SHOWN_FOR_APPROVAL:]):
+            lines.append(f"and {more:,} more, which `changes {change['id']}` shows")
+        return "\n".join(lines)
+
+    parts = [
+        Part("Undo what this changed", change["title"]),
+        Part("Put back", names([row for row in rows if row["before"]])),
+        Part("Remove", names([row for row in rows if not row["before"]])),
+    ]
+    return [part for part in parts if part.text]
+
+
+async def _restore(
+    call: Call, program: list[str], rows: list[Message], sudo: bool
+) -> tuple[Result, dict[str, str]]:
+    """Returns what it could not restore, with the reasons."""
+    output = {1: bytearray(), 2: bytearray()}
+    request = Request(
+        shlex.join(["exec", *program]),
+        timeout=call.settings.timeout,
+        stdin=f"{json.dumps(_source())}\n{json.dumps(rows)}\n".encode(),
+        sudo=sudo,
+        sink=lambda stream, data: output[stream].extend(data),
+    )
+    try:
+        result = await call.execute(request)
+    except NotStarted as problem:  # it may name files
+        raise NotStarted(redact(problem.cause, call.settings.redact), problem.fix) from None
+    _, mark, rest = output[1].rpartition(RESTORE_MARK.encode())
+    if not (mark and b"\n" in rest):
+        errors = shown(output[2].decode(errors="replace").strip(), call.settings)
+        cause = f"The undo did not finish ({result.ending}). {errors}".strip()
+        if "sudo" in program and errors.startswith("sudo"):
+            name = call.settings.named("sudo_password")
+            raise NotStarted(f"Nothing was undone, as it needs root. {errors}", f"Set {name}.")
+        raise (LinkLost if result.job else Problem)(cause, "It is safe to try it again.")
+    outcome = json.loads(rest.partition(b"\n")[0])
+    if "refused" in outcome:
+        raise NotStarted(f"Nothing was undone: {_listed(call, outcome['refused'])}.")
+    return result, outcome["unrestored"]
+
+
+def _source() -> str:
+    """One program, since it has nowhere to import from."""
+    folder = resources.files(tracked)
+    states, restore = (folder.joinpath(n).read_text("utf-8") for n in ("states.py", "restore.py"))
+    start, _, rest = restore.partition("from .states import (")
+    return states + start + rest.partition(")")[2]
+
+
+def _listed(call: Call, reasons: dict[str, str]) -> str:
+    named = [f"{shown(path, call.settings)} ({why})" for path, why in reasons.items()]
+    more = [f"and {len(named) - LISTED:,} more"] if named[LISTED:] else []
+    return ", ".join([*named[:LISTED], *more])

@@ -1,0 +1,32 @@
+"""Undoes a change by the tool's own path, so the same limits apply."""
+
+import asyncio
+from argparse import ArgumentParser, Namespace
+
+from ..bundle import Bundle
+from ..person import Terminal
+from ..records import logs
+from ..results.result import Result
+from ..runner import Runner
+from ..settings.layers import Raw
+from ..tracking.undo import undo
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("id", metavar="ID", help="as the changes verb lists it")
+
+
+def main(bundle: Bundle, flags: Raw, args: Namespace) -> int:
+    settings = bundle.resolve(flags)
+    logs.start(settings)
+    result = asyncio.run(_run(Runner(settings), args.id))
+    print(result.stdout, *result.notes, sep="\n")
+    return result.exit_code or 0
+
+
+async def _run(runner: Runner, change_id: str) -> Result:
+    try:
+        async with runner.call("undo", change_id, Terminal()) as call:
+            return await undo(call, change_id)
+    finally:
+        await runner.close()

@@ -1,0 +1,150 @@
+"""An undo puts back exactly what was there, or says what it could not, under every limit."""
+
+import asyncio
+import os
+import random
+import shutil
+from pathlib import Path
+
+import mcp_types as types
+import pytest
+
+from support.hosts import PARTS
+from support.tracking import change_id, picture
+
+pytestmark = pytest.mark.anyio
+
+SAMPLE = Path(__file__).parents[1] / "stored/0.3.0/box.changes1"
+SECRET = "sk-live-4f9a8b7c6d5e4f3a2b1c"
+STEPS = [
+    "echo $RANDOM >>{0}",
+    "rm -rf {0}",
+    "rm -rf {0}; mkdir {0}; echo inner >{0}/a",
+    "rm -rf {0}; ln -s {1} {0}",
+    "mv -T {0} {1}",
+    "ln -f {0} {1}",
+    "chmod 500 {0}",
+    "chmod 2750 {0}",
+    "sed -i 1d {0}",
+    "head -c 300 /dev/urandom >{0}",
+]
+NAMES = ["a", "b", "a/a", "b/a", "a/b", "a.b", "'é \"x'", "$'\\xff'"]
+
+
+async def test_any_change_is_undone_and_redone_on_the_oldest_python(project):
+    project.account.write(".bashrc", f"PATH={PARTS}/python3.6/bin:$PATH; export LC_ALL=C\n")
+    chance, undone = random.Random(26), 0
+    async with project.serve() as box:
+        for _ in range(25):
+            steps = [chance.choice(STEPS).format(*chance.sample(NAMES, 2)) for _ in range(5)]
+            before = picture(project.folder)
+            text = await box.text("; ".join(steps), cwd="app")
+            after = picture(project.folder)
+            assert ("[Change" in text) == (after != before), steps
+            if after != before:
+                text = await box.text(undo=change_id(text))
+                assert text.endswith("[undone]") and picture(project.folder) == before, steps
+                await box.text(undo=change_id(text))
+                assert picture(project.folder) == after, steps
+                undone += 1
+    assert undone > 15
+
+
+async def test_it_refuses_whole_and_destroys_nothing_that_it_has_not_kept(project):
+    app = project.folder
+    os.truncate(project.write("big", ""), 5_000_000)
+    async with project.serve() as box:
+        change = change_id(await box.text("echo 4 >>a.conf; mkdir d; touch d/e", cwd="app"))
+        for later in ("d/e", "d/later"):
+            project.write(later, "the owner's")
+            expected = picture(app)
+            text = await box.error(undo=change)
+            assert f"changed since {change}: '{app}/{later}'" in text and picture(app) == expected
+            project.write("d/e", "")
+        (app / "d/later").unlink()
+        assert "still needs its reload" in await box.text(undo=change)
+
+        text = await box.text("mv big moved; rm a.conf", cwd="app")
+        assert "2 not kept" in text
+        text = await box.text(undo=change_id(text))
+        assert f"{app}/big (its old content was not kept: too big)" in text
+        assert f"{app}/moved (its new content would be lost: too big)" in text
+        assert sorted(os.listdir(app)) == ["a.conf", "moved"] and text.endswith("[partly undone]")
+
+        project.write("d/inner", "")
+        text = await box.text("chmod 0 d", cwd="app")  # what is in it has not gone
+        assert text.endswith("app/d (mode 0)]\n[exit 0]")
+        assert (await box.text(undo=change_id(text))).endswith("[undone]")
+
+
+@pytest.mark.parametrize("tag", ["", "NOPASSWD:"])
+async def test_what_root_changed_is_undone_as_root(project, grant_sudo, tag):
+    grant_sudo(tag)
+    for name, mode in (("roots", 0o644), ("shadow", 0o600)):
+        os.chown(project.write(name, "old\n", mode), 0, 0)
+    before = picture(project.folder)
+    env = {} if tag else {"MCP_BOX_SUDO_PASSWORD": project.account.password}
+    async with project.serve("--wrapper", "nice", env=env) as box:
+        script = "echo new >roots; chown 1:1 roots a.conf; chmod 620 shadow"
+        change = change_id(await box.text(f"sudo sh -c '{script}'", cwd="app"))
+        assert (await box.text(undo=change)).startswith(f"Undid {change} as root.")
+        assert picture(project.folder) == before
+        text = await box.text("echo new | sudo tee -a app/shadow >/dev/null")
+        assert "shadow (changed); 1 not kept" in text
+        assert "was not kept: unreadable" in await box.error(undo=change_id(text))
+    async with project.serve("--deny", "^sudo write_file", env=env) as box:
+        change = change_id(await box.text("sudo chmod 444 app/roots"))
+        assert "Refused by rule deny" in await box.error(undo=change)
+
+
+async def test_every_limit_holds(project):
+    questions = []
+
+    async def decline(context, params):
+        questions.append(params.message)
+        await asyncio.sleep(1)
+        return types.ElicitResult(action="decline")
+
+    env = project.write(".env", f"A=1\nAPI_KEY={SECRET}\n")
+    project.write("private/key", "hidden\n")
+    limits = ("--redact", "secrets", "--deny", "private/", "--ask", "a.conf")
+    async with project.serve(*limits, elicitation_callback=decline) as box:
+        secret = change_id(await box.text("sed -i s/4f9a/0000/ app/.env"))
+        assert SECRET not in await box.text(undo=secret) and SECRET in env.read_text()
+        denied = change_id(await box.text("rm app/priv*/key"))
+        assert "Refused by rule deny" in await box.error(undo=denied)
+        asked = change_id(await box.text("rm app/a.c*"))
+        assert "approval" in await box.error(undo=asked)
+        assert f"Put back:\n    {project.folder}/a.conf" in questions[0]
+    diff = project.verb("changes", secret, *limits).stdout
+    assert "-API_KEY=[redacted" in diff and "+API_KEY=[redacted" in diff and "sk-live" not in diff
+    assert "hidden" not in project.verb("changes", denied, *limits).stdout
+    for flags, rule in [
+        (("--root", "elsewhere"), "root"),
+        (("--tools", "read"), "tools"),
+        (("--deny", "more"), "track"),
+        (("--allow", "^ls"), "track"),
+    ]:
+        assert f"Refused by rule {rule}" in project.verb("undo", asked, *flags).stderr
+    assert "Refused by rule track" in project.verb("changes", denied, "--deny", "more").stderr
+    assert not project.verb("changes", "--deny", "more").stdout
+    assert not (project.folder / "a.conf").exists()
+    assert project.verb("undo", asked, "--root", "app").returncode == 0
+
+
+async def test_a_stored_change_is_shown_and_undone(project):
+    """The sample's paths and owner are replaced by this account's."""
+    for file in SAMPLE.glob("*/*"):
+        data = file.read_bytes()
+        if file.parent.name == "changes":
+            facts = project.folder.stat()
+            data = data.replace(b"/srv/app", bytes(project.folder))
+            data = data.replace(b"[1000, 1000]", b"[%d, %d]" % (facts.st_uid, facts.st_gid))
+        project.account.write(project.store / file.relative_to(SAMPLE), data)
+    shutil.rmtree(project.folder)
+    project.write("a.conf", "one\n2\nthree\n", 0o600)
+    [change] = os.listdir(SAMPLE / "changes")
+    assert " one\n-two\n+2\n" in project.verb("changes", change).stdout
+    assert project.verb("undo", change).stdout.startswith(f"Undid {change}.")
+    assert (project.folder / "a.conf").read_text() == "one\ntwo\nthree\n"
+    assert os.readlink(project.folder / "d/link") == "../a.conf"
