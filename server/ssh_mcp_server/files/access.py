@@ -80,7 +80,8 @@ class Access:
 
     def noted(self, text: str) -> str:
         notes = self.store.notes + self._call.runner.host.take_notices()
-        return "".join(f"[{note}]\n" for note in dict.fromkeys(notes)) + text
+        changed = "".join(f"\n[{line}]" for line in self._call.changes.lines())
+        return "".join(f"[{note}]\n" for note in dict.fromkeys(notes)) + text + changed
 
 
 @contextlib.asynccontextmanager

@@ -49,7 +49,7 @@ class HostFiles:
             commands = ShellStore(execute, self._runner.encoding, self._home)
             commands.notes += notes
             yield commands
-        elif self._runner.wrapper.wraps:  # SFTP would sidestep it
+        elif self._runner.wrapper.wraps or self._runner.settings.track:  # SFTP would sidestep them
             raise trouble
         elif sudo:
             raise Problem("sudo needs a POSIX shell on the host.", "Leave it out.")

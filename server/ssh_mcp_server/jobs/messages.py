@@ -98,6 +98,9 @@ def problem_of(failure: Failure, job_id: str) -> Problem:
         case "old-policy":
             cause = "Nothing was typed: the sandbox's policy has changed since this terminal began."
             return BadInput(cause, "Stop it, and start a new one.")
+        case "track":
+            cause, _, fix = failure.detail.rpartition("\n")
+            return NotStarted(f"Nothing ran. {cause}", fix)
         case "too-slow":
             return BadInput(f"That was given up: {failure.detail}.", "Use a simpler pattern.")
     return Problem(f"The supervisor on the host failed ({failure.reason}): {failure.detail}")

@@ -50,6 +50,8 @@ class Posix(Supervised):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         self._wrapper = wrapper.parse(self.settings.wrapper)
+        parts = {"remote.sandbox": self._wrapper.srt, "remote.tracked": self.settings.track}
+        self._unused_parts = tuple(part for part, is_used in parts.items() if not is_used)
         self._shell = self._wrapper.shell or self.settings.shell
         self._way_for_root_shell = PasswordWay.ON_STDIN
 
@@ -69,7 +71,7 @@ class Posix(Supervised):
             first_stage=_source("first_stage.py"), name=self.settings.name, supervisor=channel.id
         )
         script = given + shell_text.load("start.sh", remote.__name__)
-        program = shell_text.as_input(script) + _modules(bool(self._wrapper.srt))
+        program = shell_text.as_input(script) + _modules(self._unused_parts)
         return channel, await channel.start(shell_text.EXEC_REQUEST, program)
 
     async def ask(
@@ -100,6 +102,7 @@ class Posix(Supervised):
         elif wrapping.LISTS_PROCESSES.search(request.command):
             run.update(command=wrapping.FROM_VARIABLE, set={"_c": request.command})
         run["set"] |= request.environment
+        run |= {"track": request.track} if request.track else {}
         run["functions"] = request.functions and not (request.sudo or self._wrapper.takes_one_word)
         if request.password:
             run.update(password=request.password, as_root=request.sudo)
@@ -139,8 +142,8 @@ def _sources(folder: Traversable, package: str, without: Container[str]) -> dict
 
 
 @functools.cache
-def _modules(with_sandbox: bool) -> bytes:
+def _modules(unused_parts: tuple[str, ...]) -> bytes:
     """One line, which starts with `#` so that a shell that got hold of it would run nothing."""
-    without = ["remote.first_stage"] + ([] if with_sandbox else ["remote.sandbox"])
+    without = ["remote.first_stage", *unused_parts]
     sources = _sources(resources.files(remote), "remote", without)
     return b"#" + base64.b64encode(zlib.compress(json.dumps(sources).encode())) + b"\n"

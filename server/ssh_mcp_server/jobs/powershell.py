@@ -47,6 +47,7 @@ def arguments() -> str:
 class PowerShell(Supervised):
     summary = "PowerShell, through the supervisor"
     capabilities = frozenset(Capability) - {
+        Capability.TRACK,
         Capability.SUDO,
         Capability.REVERT,
         Capability.ANSWERS_SUDO,

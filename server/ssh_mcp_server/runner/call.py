@@ -19,6 +19,7 @@ from ..results.result import Result
 from ..threads import in_thread
 from . import approval, hints, keys, listing, report
 from .approval import Proposal
+from .changes import Changes
 from .judging import Judged
 from .waiting import Patience, check_pattern, reporting_progress
 
@@ -41,6 +42,7 @@ class Call:
         self.tool, self.entry, self.caller = tool, entry, caller
         self.began = time.monotonic()
         self.owner = Owner.of(self.settings, ANY_JOB)
+        self.changes = Changes(self)
         self.room = runner.settings.max_output
         self.is_shared = False  # with other hosts, in one result that gives the advice once
 
@@ -85,6 +87,7 @@ class Call:
         await self.ask(reason, Proposal(shown, folder=folder, sudo=sudo))
         await self.caller.attended()
         self.entry.start()
+        self.changes.expect()
 
     async def connect(self, patience: Patience = AS_USUAL) -> Driver:
         """Logs in. It waits for a host that is down if the call says so, or after a reboot."""
@@ -147,6 +150,7 @@ class Call:
             await self.connect()
             job = await self._run(replace(request, is_tools_own=True), Wait(math.inf))
             self.jobs.release(job, keep=False)
+            self.changes.take(job)
             job.note(*self.runner.host.take_notices())
             return report.raw_result(self, job)
 
@@ -221,7 +225,8 @@ class Call:
             password = await in_thread(secrets.read, "sudo_password")
         title = " ".join(secrets.mask(request.command)[:1000].split())[:120]
         revert = request.revert and await self._completed(request.revert)
-        return replace(request, title=title, password=password, revert=revert)
+        track = self.changes.to_track(request)
+        return replace(request, title=title, password=password, revert=revert, track=track)
 
     async def report(self, job: Job, patience: Patience, started: Request | None = None) -> Result:
         runner, asker, caller = self.runner, self.owner, self.caller
@@ -238,7 +243,10 @@ class Call:
             job.note(*earlier if started else ())  # whoever follows a job knows that there are some
             job.note(*await runner.restarts.news(asker, caller))
             job.note(*await runner.reverts.news(asker, caller))
+        self.changes.take(job)
+        job.note(*self.changes.lines())
         result = report.result(self, job, patience, bool(started and started.background))
+        result = replace(result, change=self.changes.latest)
         self.entry.update(exit_code=job.status.exit_code, outcome=job.status.outcome)
         if result.job or result.ended_job or not started:
             self.entry["job"] = job.id

@@ -175,6 +175,8 @@ class Runner:
 
         async def watch() -> None:
             if ending := await self.jobs.ending_of(job):
+                if ending.changes and not ending.terminal:  # there, each call has its own
+                    entry["change"] = ending.changes[-1]["id"]
                 entry.job_ended(ending.exit_code, ending.outcome)
 
         if self.audit.enabled:

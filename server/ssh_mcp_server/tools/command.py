@@ -36,6 +36,7 @@ STARTING = {
 USES = {
     "command": STARTING | {"forward"},
     "forward and no command": {"forward"},
+    "undo": {"undo", "sudo"},
     'job: "list"': {"job"},
     "stop": {"job", "stop", "wait"},
     "find or line": {"job", "find", "line"},
@@ -94,6 +95,9 @@ def parameters(runner: Runner) -> dict[str, dict[str, Any]]:
         del found["revert"]
     if forward_rule.refusal(settings):
         del found["forward"]
+    if settings.track:
+        about = f"In place of command: id of a change in {', '.join(settings.track)[:200]}"
+        found["undo"] = argument("string", f"{about}; puts its files back")
     if runner.offers_sudo:
         found["sudo"] = argument("boolean", "Run as root")
     return {k: schema for k, schema in found.items() if k not in NEEDS or runner.offers(NEEDS[k])}
@@ -154,7 +158,9 @@ def use_of(given: Arguments) -> str:
     """Raises if an argument does not apply, since dropping it silently would mislead."""
     if given.get("stop") and given.get("job", "list") == "list":
         raise BadInput("stop needs a job id.", 'job: "list" lists them.')
-    if "job" not in given:
+    if "undo" in given:
+        use = "undo"
+    elif "job" not in given:
         is_alone = "forward" in given and "command" not in given
         use = "forward and no command" if is_alone else "command"
     elif given["job"] == "list":
@@ -189,6 +195,8 @@ async def outcome_of(
     reconnect = given.pop("reconnect", False)
     if reconnect and not given:
         tool, subject = "reconnect", ""
+    elif use == "undo":
+        tool, subject = "undo", given["undo"]
     elif use == "command":
         tool, subject = "read" if read_only else "command", given.get("command", "")
     elif "forward" in given:
@@ -222,6 +230,10 @@ async def _carry_out(call: Call, use: str, given: Arguments, read_only: bool) ->
         return await forward.alone(call, port)
     if use == "command":
         return await call.run(request_of(call.runner, given, read_only), patience)
+    if use == "undo":
+        from ..tracking.undo import undo
+
+        return await undo(call, given["undo"], given.get("sudo", False))
     if use == 'job: "list"':
         return str(Excerpt(await call.list_jobs()).clipped(call.room))
     if use == "find or line":

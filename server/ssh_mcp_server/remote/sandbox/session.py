@@ -72,6 +72,9 @@ class Sandboxes:
             raise Failure("sandbox-changed", kind)
         return Command(planned.sandbox), planned.environment
 
+    def plan_of(self, kind: str) -> Message:
+        return self._current[kind].plan
+
     def connect(self, port: int, on_socket: OnSocket) -> None:
         """To a server that a command of this session has started, in the newest sandbox that has
         one on this port. `on_socket` gets a non-blocking descriptor to keep, or None."""
