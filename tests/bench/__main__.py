@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 import traceback
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -39,7 +39,7 @@ TIMED = (
     fleets.bastion,
 )
 # These count and do not time, and they spend minutes waiting, so they run side by side.
-COUNTED = (soak.soak_paramiko, soak.soak_ssh, tasks.tasks)
+COUNTED = (soak.soak_paramiko, soak.soak_ssh, soak.soak_booted, tasks.tasks)
 PARTS = {part.__name__: part for part in TIMED + COUNTED}
 
 
@@ -65,12 +65,12 @@ def measure(part, cache):
 
 
 def write(rows):
-    tables = {"figures": f"{report.HEADER}\n", "tasks": ""}
+    tables = {"figures": f"{report.DOCS_HEADER}\n", "tasks": ""}
     for row in rows:
         if isinstance(row, report.TaskTable):
             tables["tasks"] = row.text
         else:
-            tables["figures"] += f"{report.line(row.cells())}\n"
+            tables["figures"] += f"{report.line_for_docs(row)}\n"
     page = DOCS / "performance.md"
     place = r"(?s)(<!-- (figures|tasks) -->\n).*?(<!-- end -->)"
     page.write_text(re.sub(place, lambda m: f"{m[1]}\n{tables[m[2]]}\n{m[3]}", page.read_text()))
@@ -86,7 +86,7 @@ def main():
         parser.error("give known parts, and none with --write: the docs hold one whole run")
     chosen = [PARTS[name] for name in args.parts or PARTS]
     print(report.HEADER)
-    with tempfile.TemporaryDirectory() as cache, ThreadPoolExecutor(len(COUNTED)) as pool:
+    with tempfile.TemporaryDirectory() as cache, ProcessPoolExecutor(len(COUNTED)) as pool:
         run = partial(measure, cache=Path(cache))
         results = [run(part) for part in chosen if part in TIMED]
         results += pool.map(run, [part for part in chosen if part in COUNTED])

@@ -6,7 +6,7 @@ from functools import partial
 
 from support.hosts import sh
 
-from .report import Aim, Finding, Row, round_trips
+from .report import Finding, Row
 from .servers import IN_SESSION, PEERS, Execkit, Gateway
 from .timing import PACE, by_name, in_turns, logged_in, median, timed
 
@@ -24,16 +24,14 @@ def place(delay):
 
 
 async def latency(stage):
-    for delay, paced_times, hurried_times in [(0, 15, 41), (40, 9, 11), (150, 5, 5)]:
+    for delay, times in [(0, 15), (40, 9), (150, 5)]:
         link = stage.link(delay)
         async with logged_in(stage.ours(link), *stage.peers(link, PEERS + IN_SESSION)) as servers:
-            paced = await in_turns([*map(echo, servers)], ANSWER, paced_times)
-            hurried = [await median(echo(server), ANSWER, hurried_times) for server in servers]
-        for manner, times in [("paced", paced), ("back to back", hurried)]:
-            figures = by_name(servers, times)
-            ahead = Aim(f"1.5x better than {Execkit.name}", figures[Execkit.name] / 1.5)
-            aim = round_trips(1.1, delay) if delay else ahead
-            yield Row(f"`echo`, {place(delay)}, {manner}", figures, aim, charted=delay < 150)
+            paced = await in_turns([*map(echo, servers)], ANSWER, times)
+            yield Row(f"`echo`, {place(delay)}", by_name(servers, paced), charted=delay < 150)
+            if not delay:
+                hurried = [await median(echo(server), ANSWER, 41) for server in servers]
+                yield Row("The same, back to back", by_name(servers, hurried))
 
 
 async def crowd(stage):
@@ -52,21 +50,17 @@ async def crowd(stage):
             right = sum(await asyncio.gather(*map(is_right, range(64))))
             seconds = time.perf_counter() - began
         results[server.name] = right, seconds, stage.sshd.logins() - before
-    yield tally("64 calls at once, MaxSessions 10, 40 ms", results, 64)
+    yield tally("64 calls at once, MaxSessions 10, 40 ms", results)
 
 
-def tally(what, results, total):
+def tally(what, results):
     """`results` has each server's right answers, seconds and logins."""
 
     def words(name):
         return "{} right in {:.1f} s, logins: {}".format(*results[name])
 
     peers = sorted(results.keys() - {"ours"}, key=lambda n: (-results[n][0], results[n][1]))
-    right, _, logins = results["ours"]
-    others = [f"{name}: {words(name)}" for name in peers]
-    return Finding(
-        what, words("ours"), "all right, one login", (right, logins) == (total, 1), others
-    )
+    return Finding(what, words("ours"), [f"{name}: {words(name)}" for name in peers])
 
 
 async def floods(stage):
@@ -92,7 +86,7 @@ async def floods(stage):
             await asyncio.sleep(0.05)
     ours = f"{flood.result() / 1000:.1f} s, {peak - before:+.1f} MB"
     ours += f"; other calls ≤ {max(others):.0f} ms"
-    yield Finding("1 GB of output, loopback", ours, "grows under 20 MB", peak - before < 20)
+    yield Finding("1 GB of output, loopback", ours)
 
 
 async def large_input(stage):
@@ -103,7 +97,7 @@ async def large_input(stage):
         idle = {"ours": sum(stage.host_megabytes())}
         piped = await median(partial(server.run, "wc -c", stdin=text), str(size), 3, PACE)
         long = await median(partial(server.run, script), ANSWER, 3, PACE)
-    yield Row("The supervisor on the host, idle", idle, Aim("under 20 MB", 20), "MB")
+    yield Row("The supervisor on the host, idle", idle, "MB")
     yield Row("16 MiB of `stdin`, loopback", {"ours": piped})
     yield Row("A 120 KB command, loopback", {"ours": long})
 

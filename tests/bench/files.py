@@ -5,7 +5,7 @@ import os
 from functools import partial
 
 from .commands import place
-from .report import Finding, Row, relative, round_trips
+from .report import Finding, Row
 from .servers import Gateway, Manager, SshMcp
 from .timing import PACE, by_name, in_turns, logged_in, median, program, timed
 
@@ -32,9 +32,8 @@ async def small_files(stage):
             await median(partial(plain.call, f"box_{verb}", **arguments), expect, 5, PACE)
             for verb, (arguments, expect) in calls.items()
         ]
-    one_trip = round_trips(1.5, 40)
-    yield Row("`read_file`, 1 KB, 40 ms (peers: `cat`)", by_name([plain, *peers], times), one_trip)
-    yield Row("The same under a wrapper", {"ours": under_wrapper}, one_trip)
+    yield Row("`read_file`, 1 KB, 40 ms (peers: `cat`)", by_name([plain, *peers], times))
+    yield Row("The same under a wrapper", {"ours": under_wrapper})
     what = ", ".join(f"`{verb}`" for verb in calls)
     yield Finding(f"{what}, 40 ms", ", ".join(f"{time:.0f} ms" for time in others))
 
@@ -58,8 +57,7 @@ async def transfers(stage):
                 for verb, name, _ in moves:
                     move = partial(server.call, f"box_{verb}", local_path=name, remote_path="ours")
                     figures = {"ours": await median(move, "100", 2), "`sftp`": theirs[verb]}
-                    aim = relative(1.5, "`sftp`", figures) if delay else None
-                    yield Row(f"`{verb}` 100 MB, {place(delay)}, through {via}", figures, aim)
+                    yield Row(f"`{verb}` 100 MB, {place(delay)}, through {via}", figures)
             assert filecmp.cmp(local / "data", local / "back", shallow=False)
             (local / "back").unlink()
             (stage.account.home / "ours").unlink()

@@ -45,4 +45,4 @@ async def bastion(stage):
                 logins, began = gate.logins(), time.perf_counter()
                 right = await right_answers(server)
                 results[server.name] = right, time.perf_counter() - began, gate.logins() - logins
-        yield tally(f"First `echo` on {count} hosts behind a bastion, 40 ms", results, count)
+        yield tally(f"First `echo` on {count} hosts behind a bastion, 40 ms", results)

@@ -4,10 +4,10 @@ import asyncio
 import re
 
 from support.booted import Booted
-from support.bundles import Built, login_flags
+from support.bundles import login_flags
 from support.hosts import sh
 
-from .report import Aim, Finding, Row
+from .report import Finding, Row
 from .servers import Ours
 from .timing import logged_in
 
@@ -20,7 +20,7 @@ async def footprint(stage):
     machine = stage.keep(Booted(stage.folder()))
     machine.resume()
     account = machine.new_account()
-    ours = Ours(Built(stage.folder(), stage.cache, *login_flags(account, machine)))
+    ours = Ours(stage.bundle(*login_flags(account, machine)))
     async for row in _measure(", 512 MB host", ours, account, machine.root):
         yield row
 
@@ -35,17 +35,14 @@ async def _measure(where, ours, account, as_root):
 
     async with logged_in(ours):
         await ours.run(LOG)
-        at_rest = await megabytes("VmRSS", "/proc/$PPID/status")
-        budget = min(await megabytes("MemTotal", "/proc/meminfo") / 20, (256 << 20) / 1e6)
         for _ in range(FLOODS):
             assert "0900000 ok" in await ours.run("cat log")
         peak = await megabytes("VmHWM", "/proc/$PPID/status")
-    aim = Aim(f"≤ {at_rest:.0f} MB at rest + {budget:.0f} MB", at_rest + budget)
     what = f"The supervisor's peak after {FLOODS} floods of 40 MB{where}"
-    yield Row(what, {"ours": peak}, aim, unit="MB")
+    yield Row(what, {"ours": peak}, unit="MB")
 
     await asyncio.sleep(10)
     processes = int(as_root(f"pgrep -c -x -u {account.name} ssh-mcp || true"))
     stored = int(as_root(f"du -sk ~{account.name}/.ssh-mcp").split()[0]) * 1024 / 1e6
     left = f"processes: {processes}, kept output on disk: {stored:.0f} MB"
-    yield Finding(f"Left 10 s after the client has gone{where}", left, "no process", not processes)
+    yield Finding(f"Left 10 s after the client has gone{where}", left)

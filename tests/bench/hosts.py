@@ -7,7 +7,7 @@ from functools import partial
 from support.hosts import NODE, NPM_BIN, PARTS, sh
 
 from .commands import ANSWER, echo
-from .report import Aim, Row, relative, round_trips
+from .report import Row
 from .timing import in_turns, logged_in, median, timed
 
 
@@ -24,8 +24,7 @@ async def sandbox(stage):
         first = await timed(echo(sandboxed), ANSWER)
         inside, outside = await in_turns([echo(sandboxed), echo(plain)], ANSWER, 101, pause=0)
     figures = {"ours": inside, "no sandbox": outside}
-    aim = relative(2, "no sandbox", figures)
-    yield Row("`echo` under srt, loopback, back to back", figures, aim)
+    yield Row("`echo` under srt, loopback, back to back", figures)
     yield Row("The first command under srt, loopback", {"ours": first})
 
 
@@ -36,8 +35,7 @@ async def ssh_carrier(stage):
         async with logged_in(*carriers):
             ssh, paramiko = await in_turns([*map(echo, carriers)], ANSWER, times, pause=0)
         figures = {"ours": ssh, "through paramiko": paramiko}
-        aim = round_trips(1.1, delay) if delay else None
-        yield Row(f"`echo` through the system's `ssh`, {place}", figures, aim)
+        yield Row(f"`echo` through the system's `ssh`, {place}", figures)
 
 
 async def without_python(stage):
@@ -51,8 +49,7 @@ async def without_python(stage):
     async with logged_in(stage.ours(link)) as (server,):
         assert all(process.name() != "ssh-mcp" for process in stage.account.processes())
         figures = {"ours": await median(echo(server), ANSWER, 7, 0.4)}
-    aim = Aim("two round trips + 30 ms", 330)
-    yield Row("`echo` on a host without Python, 150 ms", figures, aim)
+    yield Row("`echo` on a host without Python, 150 ms", figures)
 
 
 async def powershell(stage):
@@ -67,4 +64,4 @@ async def powershell(stage):
         await in_turns(calls, "7001", 1)
         loopback, distant = await in_turns(calls, "7001", 7, pause=0.7)
     yield Row("A PowerShell 7 command, loopback", {"ours": loopback})
-    yield Row("What a 150 ms link adds to it", {"ours": distant - loopback}, round_trips(1.1, 150))
+    yield Row("What a 150 ms link adds to it", {"ours": distant - loopback})

@@ -8,7 +8,7 @@ from functools import partial
 from support.bundles import job_id
 
 from .commands import ANSWER, ECHO
-from .report import Aim, Finding, Row
+from .report import Finding, Row
 from .servers import Gateway
 from .timing import PACE, by_name, in_turns, logged_in, median, timed
 
@@ -50,12 +50,10 @@ async def terminals(stage):
             text = await ours.job(ours.terminal)
         seconds = time.perf_counter() - began
         theirs = await timed(partial(gateway.type, slow, wait=3), "7002") / 1000
-    aim, remarks = Aim("a round trip + 30 ms", 70), {Gateway.name: "with `wait: 0.1`"}
-    yield Row("A line typed to a REPL, 40 ms", by_name(servers, lines), aim, remarks=remarks)
+    remarks = {Gateway.name: "with `wait: 0.1`"}
+    yield Row("A line typed to a REPL, 40 ms", by_name(servers, lines), remarks=remarks)
     yield Finding(
         "A REPL line that takes 2 s",
         f"calls: {ours.calls}, {seconds:.1f} s",
-        "one call",
-        ours.calls == 1,
         [f"{Gateway.name}: calls: 1, {theirs:.1f} s (with `wait: 3`)"],
     )

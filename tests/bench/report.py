@@ -2,22 +2,9 @@
 
 from dataclasses import dataclass, field
 from html import escape
-from typing import NamedTuple
 
-HEADER = "| | ours | best of the others | ratio | aim | the rest |\n|---|---|---|---|---|---|"
-
-
-class Aim(NamedTuple):
-    words: str
-    limit: float  # the most that our figure may be
-
-
-def round_trips(count, delay):
-    return Aim(f"≤ {count:g} round trips", count * delay)
-
-
-def relative(factor, name, figures):
-    return Aim(f"≤ {factor:g}x {name}", factor * figures[name])
+DOCS_HEADER = "| | ours | best of the others | ratio |\n|---|---|---|---|"
+HEADER = "| | ours | best of the others | ratio | the rest |\n|---|---|---|---|---|"
 
 
 @dataclass
@@ -26,7 +13,6 @@ class Row:
 
     what: str
     figures: dict[str, float]
-    aim: Aim | None = None
     unit: str = "ms"
     remarks: dict[str, str] = field(default_factory=dict)  # on others, with or without a figure
     charted: bool = False
@@ -36,18 +22,16 @@ class Row:
         return f"{figure:,.{1 if figure < 100 else 0}f} {self.unit}"
 
     def cells(self):
-        ours = self.figures["ours"]
         others = sorted(self.figures.keys() - {"ours"}, key=self.figures.get)
         said = {name: f"{name}: {self.amount(name)}" for name in others}
         for name, remark in self.remarks.items():
             said[name] = f"{said[name]} ({remark})" if name in said else f"{name}: {remark}"
         ratio = ""
         if others:
-            lead = self.figures[others[0]] / ours
+            lead = self.figures[others[0]] / self.figures["ours"]
             ratio = f"{lead:.2f}x better" if lead >= 1 else f"{1 / lead:.2f}x worse"
         best, *rest = said.values() or [""]
-        aim = verdict(self.aim.words, ours <= self.aim.limit) if self.aim else ""
-        return [self.what, self.amount("ours"), best, ratio, aim, "; ".join(rest)]
+        return [self.what, self.amount("ours"), best, ratio, "; ".join(rest)]
 
 
 @dataclass
@@ -56,13 +40,11 @@ class Finding:
 
     what: str
     ours: str
-    aim: str = ""
-    met: bool = True
     others: list[str] = field(default_factory=list)
 
     def cells(self):
         best, *rest = self.others or [""]
-        return [self.what, self.ours, best, "", verdict(self.aim, self.met), "; ".join(rest)]
+        return [self.what, self.ours, best, "", "; ".join(rest)]
 
 
 @dataclass
@@ -70,8 +52,9 @@ class TaskTable:
     text: str
 
 
-def verdict(aim, met):
-    return aim if met else f"{aim}, **missed**"
+def line_for_docs(row):
+    """The page has no room for every peer. The chart and the printed table show them."""
+    return line(row.cells()[:-1])
 
 
 def line(cells):

@@ -4,6 +4,7 @@ import contextlib
 import multiprocessing
 import signal
 import tempfile
+import threading
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,6 +15,8 @@ from support.hosts import Account, Sshd
 from support.relay import Relay
 
 from .servers import PEERS, Ours
+
+_ONE_BUILD = threading.Lock()  # a build borrows this process's stdout and environment
 
 
 def _relay(pipe, *options):
@@ -54,7 +57,11 @@ class Stage(contextlib.ExitStack):
         return SimpleNamespace(port=ours.recv())
 
     def build(self, link, *flags):
-        return Built(self.folder(), self.cache, *login_flags(self.account, link), *map(str, flags))
+        return self.bundle(*login_flags(self.account, link), *flags)
+
+    def bundle(self, *flags, name="box"):
+        with _ONE_BUILD:
+            return Built(self.folder(), self.cache, *map(str, flags), name=name)
 
     def ours(self, link, *flags):
         return Ours(self.build(link, *flags))
@@ -77,7 +84,7 @@ class Stage(contextlib.ExitStack):
 
     def fleet(self, ports, jump=None):
         flags = ["--from", self.inventory(ports, jump), "--fleet", "lab"]
-        return Ours(Built(self.folder(), self.cache, *flags, name="lab"))
+        return Ours(self.bundle(*flags, name="lab"))
 
     def host_megabytes(self):
         """The memory of our processes on the host: the supervisor's, then each later login's."""

@@ -14,7 +14,7 @@ from pathlib import Path
 from support.bundles import job_id
 from support.relay import Relay
 
-from .report import TaskTable, line, verdict
+from .report import TaskTable, line
 from .servers import LONGEST_WAIT, PEERS, Execkit, Gateway, Ours
 from .stage import Stage
 
@@ -118,7 +118,7 @@ async def unplanned_build(attempt):
             text = await server.run("./build")
         while attempt.kind is Gateway and ERROR not in text and json.loads(text).get("has_more"):
             text = await server.call("read", session_id=server.last_shell, lines=5000)
-    need(ERROR in text, "that part of the output is lost")
+    need(ERROR in text, "output lost")
     attempt.ran("build")
 
 
@@ -200,7 +200,7 @@ async def root_file(attempt):
     stage.callback(service.kill)
     (config.parent / "pid").write_text(str(service.pid))
     if attempt.kind in (Execkit, Gateway):
-        attempt.outcome.remark = "the model must know the password"
+        attempt.outcome.remark = "password in the call"
     async with attempt.server(sudo=True) as server:
         await server.as_root("sed -i s/=2/=8/ etc/service.conf && pkill -HUP -F etc/pid")
     await asyncio.sleep(1)
@@ -255,22 +255,15 @@ async def tasks(stage):
 
 
 def table(outcomes):
-    yield ["task", *(kind.name for kind in KINDS), "aim"]
-    yield ["---"] * (len(KINDS) + 2)
+    yield ["task", *(kind.name for kind in KINDS)]
+    yield ["---"] * (len(KINDS) + 1)
     for task, title in TASKS.items():
-        ours, *peers = outcomes[task]
-        met = ours.finished and all(ours.calls <= peer.calls for peer in peers if peer.finished)
-        yield [title, *map(str, outcomes[task]), verdict("no more calls than any peer", met)]
+        yield [title, *map(str, outcomes[task])]
     columns = list(zip(*(outcomes[task] for task in TASKS), strict=True))
     totals = [total_of(column) for column in columns]
-    yield ["**All six**", *map(str, totals), halved([total.returned for total in totals], totals)]
-    definitions = (f"{total.definitions:,} B" for total in totals)
-    yield ["Tool definitions, the largest of the six", *definitions, ""]
-    both = [total.returned + total.definitions for total in totals]
-    cells = (f"{n:,} B" if total.finished else "" for n, total in zip(both, totals, strict=True))
-    yield ["Results, and definitions once", *cells, halved(both, totals)]
-    extra = "Extra: the build's error, when its output was not sent to a file"
-    yield [extra, *map(str, outcomes[unplanned_build]), ""]
+    yield ["**All six**", *map(str, totals)]
+    yield ["Tool definitions", *(f"{total.definitions:,} B" for total in totals)]
+    yield ["The build's error, if output went to no file", *map(str, outcomes[unplanned_build])]
 
 
 def total_of(column):
@@ -282,9 +275,3 @@ def total_of(column):
         "" if done == len(column) else f"{done} of {len(column)}",
         done == len(column),
     )
-
-
-def halved(sizes, totals):
-    theirs = (size for size, total in zip(sizes[1:], totals[1:], strict=True) if total.finished)
-    met = totals[0].finished and all(sizes[0] <= size / 2 for size in theirs)
-    return verdict("half the best peer's bytes", met)

@@ -53,10 +53,11 @@ class Relay:
             except OSError:
                 near.close()
                 continue
+            for end in (near, far):  # before `cut` can see them, and so close them
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             silent = set()
             self.links.append(((near, far), silent))
             for source, sink, direction in ((near, far, "up"), (far, near, "down")):
-                source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 in_flight = queue.Queue(1024)
                 _spawn(self._read, source, in_flight)
                 _spawn(self._write, sink, in_flight, silent, direction)
