@@ -25,6 +25,11 @@ if TYPE_CHECKING:
 
 PARTS = ("peers", "output", "logs", "jobs", "supervisor")
 LONGEST_LINE = 8100  # that cmd takes
+# PowerShell's words, and the error's id, which is the same in every language.
+BLOCKED_SCRIPT = re.compile(rb"malicious\s*content", re.IGNORECASE)
+ANTIVIRUS = (
+    "The host's owner can look in Windows Security's protection history, and allow the script"
+)
 
 
 def script(name: str) -> str:
@@ -111,14 +116,21 @@ class PowerShell(Supervised):
             ):
                 self._executables = [executable]
                 return channel
+            if BLOCKED_SCRIPT.search(channel.noise):  # another try would only raise another alarm
+                raise NotStarted(
+                    "Nothing ran. The host's antivirus blocked the script that runs commands.",
+                    f"{ANTIVIRUS}, or set shell to raw.",
+                )
             said += channel.noise[-500:]
             if not channel.exit_status:  # a missing program would have given one
                 break
         text = plain(said.decode(errors="replace")).strip()
+        # Antivirus may also deny the process its start, or kill it, and then nothing names it.
         raise NotStarted(
             "Nothing ran. PowerShell did not start."
             + (f" The host said: {text!r}." if text else ""),
-            "It needs pwsh or powershell on its PATH, in full language mode; or set shell to raw.",
+            "It needs pwsh or powershell on its PATH, in full language mode. If access was denied"
+            f" or no reason given, antivirus may have stopped it. {ANTIVIRUS}, or set shell to raw.",
         )
 
     async def describe(self, request: Request, channel: SupervisorChannel) -> tuple[Message, bytes]:
@@ -135,5 +147,5 @@ class PowerShell(Supervised):
         has_exited = answer.get("exit") is not None and not answer.get("killed_by")
         if has_exited and "sentinel" in staged.fields and not (reached or answer.get("stored")):
             cause = "Nothing ran. PowerShell ended before it took the command."
-            return with_problem(answer, NotStarted(cause))
+            return with_problem(answer, NotStarted(cause, f"Antivirus can do that. {ANTIVIRUS}."))
         return answer
