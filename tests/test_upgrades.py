@@ -9,9 +9,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from person.test_keychain import desktop  # noqa: F401
 from uv import find_uv_bin
 
+from person.test_keychain import desktop  # noqa: F401
 from ssh_mcp_server import __version__
 from support.building import ROOT, about, run_builder
 from support.bundles import BARE_PYTHON, DOWNLOADS, Built, job_id, login_flags
