@@ -130,7 +130,8 @@ class PowerShell(Supervised):
             "Nothing ran. PowerShell did not start."
             + (f" The host said: {text!r}." if text else ""),
             "It needs pwsh or powershell on its PATH, in full language mode. If access was denied"
-            f" or no reason given, antivirus may have stopped it. {ANTIVIRUS}, or set shell to raw.",
+            f" or no reason given, antivirus may have stopped it. {ANTIVIRUS},"
+            " or set shell to raw.",
         )
 
     async def describe(self, request: Request, channel: SupervisorChannel) -> tuple[Message, bytes]:
