@@ -17,7 +17,7 @@ from . import messages
 from .driver import Capability, Driver, Staged, with_problem
 from .in_process import InProcess
 from .job import Job
-from .line import Line, persist
+from .line import Line, in_a_moment, persist
 from .owner import Owner
 from .request import Request, Wait
 from .status import State, Status, status_of
@@ -54,7 +54,7 @@ class Jobs:
         _require(driver, _needs_of(request, wait), request.terminal)
         for _ in range(ATTEMPTS):
             try:
-                staged = await persist(lambda: driver.stage(request, caller), 0)
+                staged = await persist(lambda: driver.stage(request, caller), in_a_moment())
                 return await self._start_once(driver, staged, wait, owner, caller)
             except Failure as failure:
                 if not driver.may_send_again(failure):
@@ -170,7 +170,7 @@ class Jobs:
         """For a request that is safe to send again, and is answered at once."""
         driver = await self.line.open(caller)
         try:
-            return await persist(lambda: driver.ask(request, caller), 0)
+            return await persist(lambda: driver.ask(request, caller), in_a_moment())
         except Failure as failure:
             raise messages.problem_of(failure, request.get("job", "")) from None
 
@@ -222,7 +222,7 @@ class Jobs:
             nonlocal cause
             try:
                 if job.driver is not self._own:  # its account may offer only SFTP
-                    await self.line.open(caller)
+                    await self.line.open_once(caller)
             except Problem as problem:
                 cause = problem.cause
                 raise

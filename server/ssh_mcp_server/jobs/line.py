@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 AT_ONCE = 5  # tries after a lost link, even when no time is left to wait
 FIRST_PAUSE, LONGEST_PAUSE = 0.05, 2
+LISTENS_AGAIN = 3  # seconds for a host that has worked, as when its sshd is restarted
 LAST_TRY = 5  # seconds that a login may go on after the time is up
 OUTAGE = 70  # seconds after which even a wait without an end gives up on a host
 OVERDUE, PINGS_WITHIN = 2, 3
@@ -50,15 +51,16 @@ class Line:
     async def open(self, caller: Caller, until: float = 0) -> Driver:
         """Logs in and does all that must come before a command. It waits for a host that is down
         until that time. The first try has no limit, since it may have to ask the person."""
+        last_try = max(until, in_a_moment()) if self.driver else until
         try:
-            return await self._open_once(caller)
+            return await self.open_once(caller)
         except Problem as problem:
-            left = until - time.monotonic()
-            if not (isinstance(problem, LinkLost) or (is_unreachable(problem) and left > 0)):
+            now = time.monotonic()
+            if not (isinstance(problem, LinkLost) or (is_unreachable(problem) and now < last_try)):
                 raise
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(left + LAST_TRY if left > 0 else None):
-                    return await persist(lambda: self._open_once(caller), until)
+                async with asyncio.timeout(until - now + LAST_TRY if now < until else None):
+                    return await persist(lambda: self.open_once(caller), last_try)
             raise
 
     async def answer(self, asking: Awaitable[T], due: float) -> T:
@@ -75,7 +77,7 @@ class Line:
         finally:
             task.cancel()
 
-    async def _open_once(self, caller: Caller) -> Driver:
+    async def open_once(self, caller: Caller) -> Driver:
         if self.driver:
             await self.driver.prepare(caller)
             return self.driver
@@ -114,6 +116,11 @@ async def persist(attempt: Callable[[], Awaitable[T]], until: float) -> T:
                 raise
         await asyncio.sleep(min(pause, left))
         pause = min(pause * 2, LONGEST_PAUSE)
+
+
+def in_a_moment() -> float:
+    """Until when a host that has worked is tried, if the call did not ask to wait for it."""
+    return time.monotonic() + LISTENS_AGAIN
 
 
 def is_passing(problem: Problem) -> bool:
