@@ -23,7 +23,7 @@ async def tracking(stage):
         for server, label in zip(servers, labels.values(), strict=True):
             touch = [partial(one.run, "touch untracked") for one in (server, plain)]
             first = await timed(touch[0], "[exit 0]")
-            tracked, untracked = await in_turns(touch, "[exit 0]", 9, pause=0)
+            tracked, untracked = await in_turns(touch, "[exit 0]", 5, pause=0)
             figures = {"ours": tracked, "no `track`": untracked}
             yield Row(f"`touch` with {label} tracked, loopback", figures)
         yield Row(f"The first command with {label} tracked, loopback", {"ours": first})

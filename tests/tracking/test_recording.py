@@ -108,6 +108,14 @@ async def test_a_killed_supervisors_change_is_not_lost(project):
     assert (project.folder / "a.conf").read_text() == "one\ntwo\nthree\n"
 
 
+async def test_a_scan_that_fails_is_told_and_made_up_for(project):
+    async with project.serve() as box:
+        text = await box.text("rm app/a.conf; chmod 0 .ssh-mcp/box.changes1/changes")
+        assert "WARNING: what this changed may not be recorded" in text
+    (project.store / "changes").chmod(0o700)
+    assert "a.conf (removed, -3); its job's end was not seen" in project.verb("changes").stdout
+
+
 async def test_what_cannot_be_tracked_is_refused_by_name(project):
     for number in range(51):  # sparse, so they cost no room
         os.truncate(project.write(f"{number}.bin", ""), 4_000_000)

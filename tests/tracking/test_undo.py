@@ -9,6 +9,7 @@ from pathlib import Path
 import mcp_types as types
 import pytest
 
+from support.bundles import job_id
 from support.hosts import PARTS
 from support.tracking import change_id, picture
 
@@ -148,3 +149,19 @@ async def test_a_stored_change_is_shown_and_undone(project):
     assert project.verb("undo", change).stdout.startswith(f"Undid {change}.")
     assert (project.folder / "a.conf").read_text() == "one\ntwo\nthree\n"
     assert os.readlink(project.folder / "d/link") == "../a.conf"
+
+
+async def test_without_sudo_it_does_what_the_account_can(project):
+    os.chown(project.folder / "a.conf", 0, 0)
+    locked = project.write("locked/file", "old\n")
+    for path in (locked, locked.parent):
+        os.chown(path, 0, 0)
+    async with project.serve() as box:
+        text = await box.text(undo=change_id(await box.text("sed -i 1d app/a.conf")))
+        assert f"except for {project.folder}/a.conf (Operation not permitted)." in text
+        assert (project.folder / "a.conf").read_text() == "one\ntwo\nthree\n"
+        job = job_id(await box.text("until rm go 2>&-; do sleep 0.05; done", background=True))
+        locked.write_text("new\n")
+        project.account.write("go", "")
+        text = await box.error(undo=change_id(await box.text(job=job)))
+        assert "file (it cannot be written)" in text and "MCP_BOX_SUDO_PASSWORD" in text

@@ -74,7 +74,7 @@ class Requests:
 
     def _revert(self, request: Message) -> None:
         del self._reverts[request["job"]]
-        self._start(dict(request, background=True), request["stdin"].encode())
+        self._start(dict(request, background=True, is_revert=True), request["stdin"].encode())
         self._store.mark_revert(request["job"])
 
     def _start(self, request: Message, stdin: bytes) -> Job:

@@ -24,6 +24,7 @@ MAX_PATH = 200  # characters in a summary
 
 class Changes:
     def __init__(self, call: "Call") -> None:
+        self.id = new_id()  # of what the call will change
         self._call = call
         self._of_tool: Message | None = None
         self._made: dict[str, Message] = {}  # summaries by id, oldest first
@@ -39,18 +40,19 @@ class Changes:
             subject = call.entry["command"]
             title = call.runner.host.secrets.mask(f"{call.tool} {subject}")[:MAX_PATH]
             undoes = subject if call.tool == "undo" else None
-            self._of_tool = {"id": os.urandom(4).hex(), "title": title, "undoes": undoes}
+            self._of_tool = {"title": title, "undoes": undoes}
 
     def to_track(self, request: Request) -> Message | None:
         """The field `track` of a `run`, unless the command only reads."""
         settings = self._call.settings
         if not settings.track:
             return None
+        field = where(settings) | {"id": self.id}
         if request.is_tools_own:
-            return self._of_tool and where(settings) | self._of_tool
+            return self._of_tool and field | self._of_tool
         if request.read_only or is_known_read(request, self._call.runner.dialect):
             return None
-        return where(settings)
+        return field
 
     def take(self, job: Job) -> None:
         self._made |= {summary["id"]: summary for summary in job.take_changes()}
@@ -60,6 +62,10 @@ class Changes:
     def lines(self) -> list[str]:
         settings = self._call.settings
         return [f"Change {key}: {in_words(one, settings)}" for key, one in self._made.items()]
+
+
+def new_id() -> str:
+    return os.urandom(4).hex()
 
 
 def where(settings: Settings) -> Message:

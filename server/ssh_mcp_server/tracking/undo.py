@@ -1,6 +1,7 @@
 """Undoes a change. Each file is judged as write_file's would be, and one command writes them."""
 
 import json
+import re
 import shlex
 import stat
 from dataclasses import replace
@@ -51,10 +52,7 @@ async def undo(call: Call, change_id: str, sudo: bool = False) -> Result:
         texts, _proposal(call, found["change"], restorable), sudo=as_root, reason=reason
     )
 
-    program = [found["python"], "-I", "-S", "-c", FIRST_STAGE]
-    if as_root and not with_password:
-        program[:0] = ["sudo", "-n"]
-    result, unrestored = await _restore(call, program, rows, with_password)
+    result, unrestored, as_root = await _write(call, found, as_root, with_password)
     said = f"Undid {change_id}{' as root' if as_root else ''}"
     said += f", except for {_listed(call, unrestored)}." if unrestored else "."
     risky = next(filter(access.FILES.search, reasons), "")
@@ -131,10 +129,32 @@ def _proposal(call: Call, change: Message, rows: list[Message]) -> list[Part]:
     return [part for part in parts if part.text]
 
 
+async def _write(
+    call: Call, found: Message, as_root: bool, with_password: bool
+) -> tuple[Result, dict[str, str], bool]:
+    """Also returns what it could not restore, with the reasons, and whether it ran as root."""
+    rows, program = found["change"]["files"], [found["python"], "-I", "-S", "-c", FIRST_STAGE]
+    tries_sudo = as_root and not with_password
+    first = ["sudo", "-n", *program] if tries_sudo else program
+    result, outcome = await _restore(call, first, rows, with_password)
+    if tries_sudo and not outcome and not result.is_error:  # the account may still do most of it
+        as_root = False
+        result, outcome = await _restore(call, program, rows, sudo=False)
+    advice = ""
+    if tries_sudo and not as_root:
+        advice = f"That needs root: the user can set {call.settings.named('sudo_password')}."
+    if "refused" in outcome:
+        raise NotStarted(f"Nothing was undone: {_listed(call, outcome['refused'])}.", advice)
+    if not outcome:
+        cause = f"The undo did not finish ({result.ending}). {result.stderr}".strip()
+        raise (LinkLost if result.job else Problem)(cause, "It is safe to try it again.")
+    return result, outcome["unrestored"], as_root
+
+
 async def _restore(
     call: Call, program: list[str], rows: list[Message], sudo: bool
-) -> tuple[Result, dict[str, str]]:
-    """Returns what it could not restore, with the reasons."""
+) -> tuple[Result, Message]:
+    """Returns what restore.py says too, or nothing. Running it twice does no harm."""
     output = {1: bytearray(), 2: bytearray()}
     request = Request(
         shlex.join(["exec", *program]),
@@ -147,18 +167,9 @@ async def _restore(
         result = await call.execute(request)
     except NotStarted as problem:  # it may name files
         raise NotStarted(redact(problem.cause, call.settings.redact), problem.fix) from None
-    _, mark, rest = output[1].rpartition(RESTORE_MARK.encode())
-    if not (mark and b"\n" in rest):
-        errors = shown(output[2].decode(errors="replace").strip(), call.settings)
-        cause = f"The undo did not finish ({result.ending}). {errors}".strip()
-        if "sudo" in program and errors.startswith("sudo"):
-            name = call.settings.named("sudo_password")
-            raise NotStarted(f"Nothing was undone, as it needs root. {errors}", f"Set {name}.")
-        raise (LinkLost if result.job else Problem)(cause, "It is safe to try it again.")
-    outcome = json.loads(rest.partition(b"\n")[0])
-    if "refused" in outcome:
-        raise NotStarted(f"Nothing was undone: {_listed(call, outcome['refused'])}.")
-    return result, outcome["unrestored"]
+    said = re.search(rf"{RESTORE_MARK}(.*)\n".encode(), output[1])
+    errors = shown(output[2].decode(errors="replace").strip(), call.settings)
+    return replace(result, stderr=Excerpt(errors)), json.loads(said[1]) if said else {}
 
 
 def _source() -> str:

@@ -5,9 +5,10 @@ and an idle one while it waits for input, so that a call is not blamed for what 
 """
 
 import contextlib
+import itertools
 import os
 from collections import deque
-from typing import Callable, Deque, List, Optional, Tuple
+from typing import Callable, Deque, List, NamedTuple, Optional, Tuple
 
 from ..forked import in_child
 from ..job import Job
@@ -16,11 +17,16 @@ from ..protocol import Failure, Message
 from . import changes, sight, spans
 from .archive import SWEEPS_EVERY, Archive
 from .sight import Sight, lies_in
-from .states import native
+from .states import closing, native
 
 SCANS_WITHIN = 300  # seconds
 TOLD = 10  # of a terminal's latest changes
 WORKING, IDLE, OVER = "working", "idle", "over"
+
+
+class Span(NamedTuple):
+    about: Message
+    lock: int  # a descriptor
 
 
 def roots_of(folders: List[str]) -> List[str]:
@@ -35,6 +41,8 @@ def as_failure(error: Exception) -> Failure:
     if isinstance(error, Failure) and error.reason == "track":
         return error
     why = error.detail if isinstance(error, Failure) else str(error)
+    if isinstance(error, Failure) and error.reason == "too-slow":
+        why = f"the scan was killed, or took over {SCANS_WITHIN} s"
     fix = "The user can check the tracked folders, and that ~/.ssh-mcp on the host has room."
     return Failure("track", f"Changes cannot be recorded: {why}.\n{fix}")
 
@@ -43,31 +51,33 @@ class Recorder:
     def __init__(self, loop: Loop, job: Job, request: Message, plan: Optional[Message]) -> None:
         """`plan` is that of the sandbox, if the job runs in one."""
         self._loop, self._job, self._request, self._plan = loop, job, request, plan
-        self._stage, self._count = OVER, 0
-        self._span: Optional[Tuple[Message, int]] = None  # with the descriptor that holds it
+        self._stage, self._numbers = OVER, itertools.count()
+        self._span: Optional[Span] = None
         self._turns: Deque[Tuple[str, Callback]] = deque()
         self._failure: Optional[Failure] = None
 
     def begin(self, start: Callable[[bytes], object]) -> None:
-        """`start` gets what must follow the command's stdin. Nothing starts unrecorded."""
-        refuse = self._job.fail
+        """`start` gets what must follow the command's stdin.
+
+        Only a revert starts unrecorded, since it may be the last way back in.
+        """
 
         def go_on() -> None:
+            contents = b""
             try:
-                if self._failure:
-                    raise self._failure
-                contents = self._old_contents()
+                contents = b"" if self._failure else self._old_contents()
             except (Failure, OSError) as error:
-                refuse(as_failure(error))
+                self._failure = as_failure(error)
+            if self._failure and not self._request.get("is_revert"):
+                self._job.fail(self._failure)
             else:
                 start(contents)
 
         try:
             self._prepare()
+            self._stage = IDLE
         except (Failure, OSError) as error:
-            refuse(as_failure(error))
-            return
-        self._stage = IDLE
+            self._failure = as_failure(error)
         self._enter(WORKING, go_on)
 
     def pause(self, then: Callback) -> None:
@@ -89,7 +99,8 @@ class Recorder:
             _refuse_links(track["folders"], self._plan["view"]["writable"])
             self._sight = sight.of_sandbox(self._plan, roots)
         self._archive = Archive(track["name"])
-        self._about = {"id": track.get("id"), "undoes": track.get("undoes"), "job": job.id}
+        change_id = None if self._request.get("is_revert") else track["id"]
+        self._about = {"id": change_id, "undoes": track.get("undoes"), "job": job.id}
         self._about.update(title=track.get("title") or job.title, owner=job.status.get("owner"))
         self._about.update(roots=roots, sight=self._sight)
 
@@ -120,7 +131,8 @@ class Recorder:
         ending, self._span, self._stage = self._span, None, stage
 
         def scanned(summary: Message) -> None:
-            self._release(ending)
+            if ending:
+                os.close(ending.lock)
             if summary:
                 told = [*self._job.status.get("changes", []), summary]
                 self._job.status["changes"] = told[-TOLD:]
@@ -129,23 +141,25 @@ class Recorder:
                 self._sweep_if_due()
 
         def failed(error: Exception) -> None:
+            """A shutdown may have killed the child. The next scan then ends the span for us."""
             self._failure, self._stage = as_failure(error), OVER
-            cause = self._failure.detail.partition("\n")[0].rstrip(".")
-            self._job.note(f"WARNING: what this changed is not recorded. {cause}")
-            self._release(self._span)
+            cause = self._failure.detail.rpartition("\n")[0].rstrip(".")
+            self._job.note(f"WARNING: what this changed may not be recorded. {cause}")
+            if self._span:
+                with closing(self._span.lock), contextlib.suppress(OSError):
+                    spans.drop(self._archive, self._span.about["name"])
             self._span = None
             scanned({})
 
         def work() -> Message:
-            return spans.advance(self._archive, *(s and s[0] for s in (ending, self._span)))
+            return spans.advance(
+                self._archive, *(s.about if s else None for s in (ending, self._span))
+            )
 
         try:
             if stage != OVER:
-                span = spans.new(self._about, self._count, stage == IDLE)
-                self._span, self._count = (
-                    (span, spans.claim(self._archive, span["name"])),
-                    self._count + 1,
-                )
+                about = spans.new(self._about, next(self._numbers), stage == IDLE)
+                self._span = Span(about, spans.claim(self._archive, about["name"]))
             in_child(self._loop, work, SCANS_WITHIN, scanned, failed)
         except OSError as error:
             failed(error)
@@ -157,12 +171,6 @@ class Recorder:
             self._turns.popleft()
             if self._turns:
                 self._take_turn()
-
-    def _release(self, span: Optional[Tuple[Message, int]]) -> None:
-        if span:
-            with contextlib.suppress(OSError):
-                spans.drop(self._archive, span[0]["name"])
-            os.close(span[1])
 
     def _sweep_if_due(self) -> None:
         archive = self._archive
