@@ -15,7 +15,9 @@ async def test_it_keeps_nothing_hidden_and_undoes_from_inside(host):
         host.write(name, HIDDEN + name.encode())
     host.write("work/app/a.conf", "old\n")
     outside = host.write("outside/file", "old\n")
-    host.policy(denyRead=["~/.aws", "~/work/app/.env", "~/work/app/keys", "~/work/**/*.pem"])
+    host.write(".aws/open/config", "shown again\n")
+    denied = ["~/.aws", "~/work/app/.env", "~/work/app/keys", "~/work/**/*.pem"]
+    host.policy(denyRead=denied, allowRead=["~/.aws/open"])
     app = host.home / "work/app"
     before = picture(app)
     async with host.serve("--track", "work/app", "--track", "outside", "--track", ".aws") as box:
@@ -34,7 +36,8 @@ async def test_it_keeps_nothing_hidden_and_undoes_from_inside(host):
         assert "file (it cannot be written)" in await box.error(undo=change_id(text))
         assert outside.read_text() == "new\n"
     kept = [file.read_bytes() for file in host.home.glob(".ssh-mcp/box.changes1/contents/*")]
-    assert b"old\n" in kept and not [content for content in kept if HIDDEN in content]
+    assert b"old\n" in kept and b"shown again\n" in kept
+    assert not [content for content in kept if HIDDEN in content]
 
 
 async def test_a_command_cannot_choose_what_is_tracked(host):

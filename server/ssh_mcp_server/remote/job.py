@@ -77,7 +77,7 @@ class Job(Watched):
         self._session: Optional[int] = None
         self._idle = loop.timer(lambda: self.kill("idle"))
         self._explain_end = explain_end
-        if request.get("timeout") is not None:
+        if request.get("timeout") is not None and not request.get("track"):  # see Recorder.begin
             self.set_deadline(request["timeout"])
 
     @property

@@ -70,8 +70,10 @@ class Recorder:
                 self._failure = as_failure(error)
             if self._failure and not self._request.get("is_revert"):
                 self._job.fail(self._failure)
-            else:
-                start(contents)
+                return
+            if self._request.get("timeout") is not None:  # a first scan may have taken long
+                self._job.set_deadline(self._request["timeout"])
+            start(contents)
 
         try:
             self._prepare()
