@@ -159,6 +159,7 @@ async def run(stage, args):
     async def serve(reader, writer):
         try:
             call = json.loads(await reader.read())
+            print(json.dumps(call["arguments"])[:200], file=sys.stderr)
             writer.write((await server.call(call["tool"], **call["arguments"])).encode() + b"\n")
         except (ValueError, KeyError, TypeError) as error:
             writer.write(f"That is no valid call: {error!r}\n".encode())

@@ -52,9 +52,9 @@ async def test_the_oldest_python_chooses_odd_lines_from_what_is_new(bundle_for, 
     command = f"readlink /proc/$PPID/exe; {flood.format('skipped')}; {gate}; {flood.format('late')}"
     async with bundle_for().serve() as box:
         first = await box.text(command, until="half")
-        assert "python3.6" in first and "stand out:\n60002:skipped\n...]" in first
+        assert "python3.6" in first and "in more than numbers:\n60002:skipped\n...]" in first
         account.write("go", "")
-        assert "stand out:\n180004:late\n...]" in await box.text(job=job_id(first))
+        assert "in more than numbers:\n180004:late\n...]" in await box.text(job=job_id(first))
 
 
 async def test_kept_output_outlives_the_client(bundle_for):

@@ -56,6 +56,10 @@ class Chromium:
         self._send("Input.insertText", text=text)
         self._send("Input.dispatchKeyEvent", type="keyDown", key="Enter", text="\r")
 
+    def resize(self, width):
+        screen = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+        self._send("Emulation.setDeviceMetricsOverride", **screen)
+
     def close(self):
         self._process.stdin.close()  # which ends it
         self._process.wait(30)

@@ -50,7 +50,7 @@ def of_streams(job: "Record", first_lines: List[int], context: int) -> List[List
         if first and is_text:
             passages = odd_lines(Lines.of(stream, encoding, plain), first, context)
         while len(json.dumps(passages)) > MAX_HEADER // 4:
-            passages.pop()
+            passages.pop()  # the last one, with its claim that no other line is odd
         chosen.append(passages)
     return chosen
 
@@ -63,7 +63,10 @@ def odd_lines(lines: Lines, first: int, context: int) -> List[Message]:
     failures, rare = shapes.saying(FAILURES), shapes.rare()
     ranked = [*failures[:6], *rare[:6], *shapes.saying(WARNINGS)[:2], *failures[6:], *rare[6:]]
     chosen = list(dict.fromkeys(ranked))[:MOST]
-    return [lines.passages([shapes.first_row(shape)], context)[0] for shape in chosen]
+    passages = [lines.passages([shapes.first_row(shape)], context)[0] for shape in chosen]
+    if passages and not lines.lost and shapes.count == len(chosen) + 1:
+        passages[-1]["are_all"] = True
+    return passages
 
 
 class Shapes:
@@ -80,6 +83,11 @@ class Shapes:
         self._shapes = list(self._counts)
         self._joined = b"\n".join(self._shapes)
         self._lowered = self._joined.lower()
+
+    @property
+    def count(self) -> int:
+        """What follows the last newline is no line."""
+        return len(self._shapes) - (self._text.endswith("\n") and self._counts[b""] == 1)
 
     def saying(self, words: Tuple[str, ...]) -> List[bytes]:
         """The first, then one of each form with the rarest forms first, then the others."""

@@ -7,6 +7,7 @@ from .masking import Line
 WHOLE_LINES_WITHIN = 200  # characters that a cut may give up to fall between two lines
 ODD_ROOM = 1700  # characters
 ODD_OPENING, ODD_CLOSING = ". These stand out:\n", "...]\n"
+ALL_ODD_OPENING = ". Only these differ from the rest in more than numbers:\n"
 
 
 class Excerpt(NamedTuple):
@@ -20,6 +21,7 @@ class Excerpt(NamedTuple):
     tail_line: int = 0
     checksum: int = 0  # of the whole stream, if the host left some of it out
     odd: tuple[Line, ...] = ()  # shown if they lie in the gap; the most telling come first
+    odd_are_all: bool = False  # the other lines are all alike but for their numbers
     odd_room: int = ODD_ROOM
 
     def __str__(self) -> str:
@@ -75,7 +77,8 @@ class Excerpt(NamedTuple):
         return f"{opening}[... {self.omitted:,} bytes left out{lines}{odd or ' '}{ODD_CLOSING}"
 
     def _odd_lines(self, first: int, last: int) -> str:
-        room, rows = self.odd_room - len(ODD_OPENING), []
+        opening = ALL_ODD_OPENING if self.odd_are_all else ODD_OPENING
+        room, rows = self.odd_room - len(opening), []
         for number, text, copies in self.odd:
             more = f" [and {copies - 1:,} like it]" if copies > 1 else ""
             row = (f"{number}:" if self.first_line else "") + f"{text}{more}\n"
@@ -85,7 +88,9 @@ class Excerpt(NamedTuple):
             if first <= number <= last and not is_shown and len(row) <= room:
                 room -= len(row)
                 rows.append((number, row))
-        return ODD_OPENING + "".join(row for _, row in sorted(rows)) if rows else ""
+            elif copies > 1 or (first <= number <= last and not is_shown):
+                opening = ODD_OPENING  # it, or a copy of it, may lie in the gap unshown
+        return opening + "".join(row for _, row in sorted(rows)) if rows else ""
 
 
 def share(excerpts: list[Excerpt], characters: int) -> list[Excerpt]:

@@ -50,7 +50,10 @@ class View:
         else:
             excerpt, notes, has_more = self._stripped(decoded.excerpt, is_final), [], False
         excerpt = self._masked(excerpt)
-        excerpt = excerpt._replace(odd=tuple(lines_in(odd_lines, self._patterns)))
+        are_all = bool(odd_lines and odd_lines[-1].get("are_all"))
+        excerpt = excerpt._replace(
+            odd=tuple(lines_in(odd_lines, self._patterns)), odd_are_all=are_all
+        )
         if (self._as_text or screen) and (is_kept or excerpt.size > self._room):
             least = WORTH_FOLDING_ON_A_TERMINAL if screen else WORTH_FOLDING
             head = folded(excerpt.head, excerpt.first_line, least)

@@ -88,7 +88,9 @@ def parameters(runner: Runner) -> dict[str, dict[str, Any]]:
         "reconnect": argument("boolean", "Log in afresh first"),
     }
     if settings.offers_terminals:
-        found["stdin"]["description"] = "With job: typed to its terminal; end lines with \\n"
+        found["stdin"]["description"] = (
+            "Typed if on a terminal, at its start or with job; end lines with \\n"
+        )
     else:
         del found["terminal"]
     if runner.wrapper.srt:
@@ -104,13 +106,15 @@ def parameters(runner: Runner) -> dict[str, dict[str, Any]]:
 
 
 def describe(runner: Runner) -> str:
-    return (
-        f"Run {KINDS[runner.dialect]} over SSH on {describe_host(runner)}"
-        + ("" if runner.dialect == "cli" else " No state (cd, variables) carries between calls.")
-        + f" After {runner.settings.answer_within} s a running command is returned as a job."
-        + (" sudo gets its password by itself." if _answers_sudo(runner) else "")
-        + describe_limits(runner)
-    )
+    seconds = runner.settings.answer_within
+    sentences = {
+        f"Run {KINDS[runner.dialect]} over SSH on {describe_host(runner)}": True,
+        "No state (cd, variables) carries between calls.": runner.dialect != "cli",
+        f"After `wait` or {seconds} s, a running command is returned as a job.": True,
+        "Long output is cut to its ends and odd lines, and kept.": runner.offers(Capability.SEARCH),
+        "sudo gets its password by itself.": _answers_sudo(runner),
+    }
+    return " ".join(text for text, holds in sentences.items() if holds) + describe_limits(runner)
 
 
 def _answers_sudo(runner: Runner) -> bool:
