@@ -146,16 +146,24 @@ async def test_ask(new_box, account, as_user, local):
         ask=("^(write_file|edit_file|upload|git_pull) .*/etc", "^reboot", "docker restart")
     )
     for verb, arguments, shown in [
-        ("write_file", {"path": "link", "content": "new"}, f"write_file {file}\ncontent:\nnew"),
-        ("edit_file", {"path": "link", "old_text": "old", "new_text": "new"}, "new_text:\nnew"),
-        ("upload", {"local_path": "f", "remote_path": "etc"}, f"from {local}/f (3 bytes)"),
+        (
+            "write_file",
+            {"path": "link", "content": "new"},
+            f"file:\n    {file}\n\nIts new content:\n    new",
+        ),
+        (
+            "edit_file",
+            {"path": "link", "old_text": "old", "new_text": "new"},
+            "as a diff:\n    - old\n    + new",
+        ),
+        ("upload", {"local_path": "f", "remote_path": "etc"}, f"{local}/f (3 bytes)"),
         ("git_pull", {"path": "etc"}, f"Folder: {file.parent}"),
         ("docker_restart", {"container": "web"}, "docker restart web"),
         ("docker_exec", {"container": "web", "command": "true; reboot"}, "true; reboot"),
     ]:
         person = Person(agrees=False)
         assert "approval" in await box.error(verb, caller=person, **arguments), verb
-        assert len(person.questions) == 1 and shown.replace("\n", "\n    ") in person.questions[0]
+        assert len(person.questions) == 1 and shown in person.questions[0]
     assert await box.read_file(path="link") == "old"
     assert not (account.home / "ran").exists()
     await box.write_file(path="link", content="new", caller=Person(agrees=True))

@@ -5,15 +5,15 @@ import random
 import pytest
 
 from ssh_mcp_server.errors import BadInput
-from ssh_mcp_server.files import text
+from ssh_mcp_server.files import editing, text
 
 pytestmark = [pytest.mark.anyio, pytest.mark.quick]
 ENCODINGS = [*text.MARKS.items(), (b"", "utf-8"), (b"", "gb18030")]
 FORMS = [(mark, name, end) for mark, name in ENCODINGS for end in ("\n", "\r\n")]
 
 
-def edited(data, old, new):
-    return text.edited(data, old, new, "utf-8")
+def edited(data, old, new, encoding="utf-8", everywhere=False):
+    return editing.edited(data, editing.Edit(old, new, everywhere), encoding)
 
 
 def some_lines(chance, count):
@@ -57,7 +57,11 @@ def test_an_edit_changes_only_its_passage(mark, encoding, end):
             mark + content.replace("\n", end).encode(encoding)
             for content in (plain, plain.replace(old, new))
         )
-        assert text.edited(before, old, new, encoding) == (after, plain.count("\n", 0, start) + 1)
+        line = plain.count("\n", 0, start) + 1
+        assert edited(before, old, new, encoding) == (after, f"at line {line}")
+        old = chance.choice([">", "\n", "\n<", "<1"])
+        after = mark + plain.replace(old, new).replace("\n", end).encode(encoding)
+        assert edited(before, old, new, encoding, everywhere=True)[0] == after
 
 
 def test_edits_keep_stray_bytes_and_mixed_endings():
@@ -90,4 +94,4 @@ def test_line_endings_can_be_edited():
 
 def test_an_edit_that_would_respell_other_bytes_is_refused():
     with pytest.raises(BadInput, match="other bytes"):  # this letter has two codes
-        text.edited(b"\x87\x90 a", "a", "b", "cp932")
+        edited(b"\x87\x90 a", "a", "b", "cp932")

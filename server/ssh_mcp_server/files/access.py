@@ -3,17 +3,18 @@
 import asyncio
 import contextlib
 import re
-import shlex
 import stat
-from collections.abc import AsyncIterator, Coroutine, Iterator
+from collections.abc import AsyncIterator, Coroutine, Iterator, Sequence
 from typing import Any, TypeVar
 
 from ..errors import BadInput, LinkLost, Problem
 from ..guard import verdict
+from ..person.layout import Part
+from ..runner import file_approval
 from ..runner.call import Call
 from . import lookup, rules
 from .host import HostFiles
-from .lookup import Target
+from .lookup import Limits, Target
 from .store import Content, Place, Store
 
 T = TypeVar("T")
@@ -25,14 +26,25 @@ class Access:
     """A path that the call may use. `place` is where it really leads."""
 
     def __init__(
-        self, call: Call, target: Target, store: Store, place: Place, texts: list[str]
+        self, call: Call, target: Target, store: Store, place: Place, limits: Limits
     ) -> None:
-        self.store, self.place = store, place
-        self.texts = texts  # what `ask` patterns are searched in
+        self.store, self.place, self.limits = store, place, limits
+        self.texts = limits.own_texts  # what `ask` patterns are searched in
         self.name = rules.native(place.path, store.windows)
         self.settings = call.settings
         self.encoding = call.runner.encoding
-        self._call, self._prefetch = call, target.prefetch
+        self._call, self._target, self._prefetch = call, target, target.prefetch
+
+    def below(self, place: Place) -> "Access":
+        """An entry of this folder, which the caller has judged by `limits`."""
+        return Access(self._call, Target("", place.path), self.store, place, self.limits)
+
+    async def confirm(self, details: Sequence[Part], reason: str | None = None) -> None:
+        """Asks the person if need be, and records the start. `details` tell what would happen."""
+        verb, sudo = self._target.verb, self._target.sudo
+        shown = [file_approval.heading(verb, self.name, self.place.mode), *details]
+        reason = reason or (verdict.about_change(self.settings) if verb in rules.WRITERS else None)
+        await self._call.confirm(self.texts, shown, sudo=sudo, reason=reason)
 
     def expect(self, kind: int) -> None:
         found = stat.S_IFMT(self.place.mode)
@@ -73,8 +85,7 @@ class Access:
     async def write(self, content: Content) -> None:
         if self.place.mode:
             self.expect(stat.S_IFREG)
-        if rules.no_free_shell(self.settings):
-            content = content._replace(mode=content.mode & 0o666)
+        content = content._replace(mode=rules.mode_on_host(content.mode, self.settings))
         await self.store.write(self.place, content)
         self.store.notes += await self._call.check_way_in_after_writing(self.name)
 
@@ -85,20 +96,21 @@ class Access:
 
 
 @contextlib.asynccontextmanager
-async def reach(call: Call, target: Target, details: str = "") -> AsyncIterator[Access]:
+async def reach(call: Call, target: Target, details: Sequence[Part] = ()) -> AsyncIterator[Access]:
     """`details` tell the person what would be written, if they are asked."""
     async with look_up(call, target) as file, contextlib.AsyncExitStack() as stack:
-        shown = f"{target.verb} {shlex.quote(file.name)}\n{details}".rstrip("\n")
-        writes = target.verb in rules.WRITERS
-        reason = verdict.about_change(call.settings) if writes else None
-        await call.confirm(file.texts, shown, sudo=target.sudo, reason=reason)
-        if writes:  # in turn, so that parallel edits need not start over
+        await file.confirm(details)
+        if target.verb in rules.WRITERS:  # in turn, so that parallel edits need not start over
             locks = call.runner.attachment(HostFiles).write_locks
             lock = locks.setdefault(file.place.path, asyncio.Lock())
             is_stale = lock.locked() or "approval" in call.entry
             await stack.enter_async_context(lock)
             if is_stale:
+                was_new = not file.place.mode
                 await in_time(call, file.refresh())
+                if was_new and file.place.mode and "approval" in call.entry:
+                    cause = f"{file.name} has appeared since the user approved a new file."
+                    raise Problem(cause, "Nothing was written; try again.")
         yield file
 
 
@@ -115,21 +127,17 @@ async def look_up(call: Call, target: Target) -> AsyncIterator[Access]:
             for pause in (*PAUSES_AFTER_A_LOSS, None):
                 try:
                     store = await stack.enter_async_context(host.store(call, target.sudo))
-                    place, texts = await in_time(call, lookup.find(target, store, call.settings))
+                    finding = lookup.find_with_limits(target, store, call.settings)
+                    place, limits = await in_time(call, finding)
                     break
                 except LinkLost:
                     await stack.aclose()
                     if pause is None:
                         raise
                     await asyncio.sleep(pause)
-            file = Access(call, target, store, place, texts)
+            file = Access(call, target, store, place, limits)
             call.entry["path"] = file.name
             yield file
-
-
-async def is_windows(call: Call) -> bool:
-    async with call.runner.attachment(HostFiles).store(call) as store:
-        return store.windows
 
 
 async def resolved(call: Call, paths: list[str]) -> list[str]:
@@ -167,10 +175,15 @@ def explained(call: Call, verb: str, path: str) -> Iterator[None]:
         raise LinkLost(lost.cause, fix if writes else "Try again.") from None
     except OSError as error:
         said = f"{verb} failed on {error.filename or path}: {error.strerror or error}."
-        advice = _sudo_advice(call) if "Permission denied" in said else ""
-        if re.search("Permission denied|(?i:read-only)", said):
-            advice = _sandbox_advice(call) or advice
+        advice = advice_on(call, said)
         raise Problem(said, f"The file is unchanged. {advice}" if writes else advice) from None
+
+
+def advice_on(call: Call, said: str) -> str:
+    advice = _sudo_advice(call) if "Permission denied" in said else ""
+    if re.search("Permission denied|(?i:read-only)", said):
+        advice = _sandbox_advice(call) or advice
+    return advice
 
 
 def _sandbox_advice(call: Call) -> str:

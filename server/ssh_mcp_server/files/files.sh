@@ -143,15 +143,18 @@ commit() {
 }
 
 # Fails if no lock can be made there. Takes over one that outlasts all tries.
+# Anyone can foresee its name, so what is not an empty file is neither opened nor removed.
 lock() {
     tries=0 misses=0
-    until (set -C && true >"$1") 2>/dev/null; do
-        [ -e "$1" ] || [ $((misses += 1)) -lt 3 ] || return 1
-        [ -e "$1" ] || continue
+    until [ ! -e "$1" ] && [ ! -L "$1" ] && (set -C && true >"$1") 2>/dev/null; do
+        is_lock "$1" || [ $((misses += 1)) -lt 3 ] || return 1
+        is_lock "$1" || continue
         [ $((tries += 1)) -lt "$lock_tries" ] || return 0
         sleep 0.02 2>/dev/null || { sleep 1 && tries=$((tries + 49)); }
     done
 }
+
+is_lock() { [ -f "$1" ] && [ ! -L "$1" ] && [ ! -s "$1" ]; }
 
 rewrite() {
     if true 2>/dev/null <"$file"; then

@@ -15,11 +15,10 @@ from ..errors import BadInput, Problem
 from ..guard.model import refusal, shown
 from ..records import state
 from ..settings import Settings
-from ..settings.paths import is_within
 from ..threads import in_thread
 from . import rules
 
-HIDDEN_IN_HOME = re.compile(r"~/(?:\.|(?:library|appdata|bin)(?:/|$))")
+HIDDEN_IN_HOME = re.compile(r"\.|(?:library|appdata|bin)(?:/|$)")
 
 
 def folder(settings: Settings) -> Path:
@@ -44,35 +43,44 @@ def confined(settings: Settings, given: str, name_in_folder: str = "") -> Path:
         raise refusal("local_dir", cause, "Transfers use only that folder; the user can fill it.")
     if name_in_folder and (path.is_dir() or given.endswith(("/", os.sep))):
         return confined(settings, f"{path}{os.sep}{name_in_folder}")
-    if _is_private(settings, path, top):
+    if Privacy(settings).covers(spelled(path)):
         cause = f"{shown(given)} is one of this machine's keys, login files or settings"
         raise refusal("local_dir", cause, "Use another name.")
     return path
 
 
-def _is_private(settings: Settings, path: Path, top: Path) -> bool:
-    """For a `local_dir` as wide as the home, or one that holds a checkout."""
-    text, home = _spelled(path), _spelled(Path.home())
-    named = (settings.key, settings.known_hosts, settings.ssh_config, settings.audit_log)
-    own = [state.folder(), *state.former_folders()]
-    own += [state.local_path(name) for name in named if name]
-    hidden = [HIDDEN_IN_HOME.match(rules.from_home(p, home)) for p in (text, _spelled(top))]
-    return bool(
-        any(is_within(text, _spelled(file)) for file in own)
-        or {".ssh", ".git"} & set(text.split("/"))
-        or (hidden[0] and not hidden[1])
-        or (os.name == "nt" and rules.WINDOWS_ALIAS.search(text))
-    )
+class Privacy:
+    """What a `local_dir` as wide as the home, or one that holds a checkout, still keeps back."""
+
+    def __init__(self, settings: Settings) -> None:
+        named = (settings.key, settings.known_hosts, settings.ssh_config, settings.audit_log)
+        own = [state.folder(), *state.former_folders()]
+        own += [state.local_path(name) for name in named if name]
+        self._own = tuple(spelled(file).rstrip("/") + "/" for file in own)
+        self._home = spelled(Path.home()).rstrip("/") + "/"
+        self._may_be_hidden = self._is_hidden(spelled(folder(settings)))  # the user chose it
+
+    def covers(self, text: str) -> bool:
+        """`text` is a path as `spelled` gives it."""
+        return bool(
+            f"{text}/".startswith(self._own)
+            or {".ssh", ".git"} & set(text.split("/"))
+            or (self._is_hidden(text) and not self._may_be_hidden)
+            or (os.name == "nt" and rules.WINDOWS_ALIAS.search(text))
+        )
+
+    def _is_hidden(self, text: str) -> bool:
+        return text.startswith(self._home) and bool(HIDDEN_IN_HOME.match(text, len(self._home)))
 
 
-def _spelled(path: Path) -> str:
+def spelled(path: Path) -> str:
     return rules.folded("/" + Path(os.path.realpath(path)).as_posix().lstrip("/"))
 
 
 def open_to_send(path: Path) -> BinaryIO:
     if not path.is_file():
         what = "is not a plain file" if path.exists() else "does not exist"
-        raise BadInput(f"{path} {what}.", "Give one file; pack a folder first.")
+        raise BadInput(f"{path} {what}.", "Give a file or a folder.")
     return path.open("rb")
 
 
@@ -81,12 +89,15 @@ async def replacing(path: Path, new_mode: int) -> AsyncIterator[BinaryIO]:
     """What is written becomes the content of `path` only if the block ends well."""
     if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
         raise BadInput(f"{path} is not a file that may be replaced.", "Use another name.")
-    mode = 0o600 if path.exists() else new_mode & 0o666 | 0o600
+    mode = 0o600 if path.exists() else rules.mode_here(new_mode)
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".ssh-mcp-{secrets.token_hex(6)}.part")
     try:
         with open(temporary, "x+b", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield file
+            if path.exists():  # this is the only whole copy while that is rewritten
+                file.flush()
+                await in_thread(os.fsync, file.fileno())
     except BaseException:
         temporary.unlink(missing_ok=True)
         raise

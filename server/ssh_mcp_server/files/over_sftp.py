@@ -41,34 +41,41 @@ class SftpStore:
         self.notes: list[str] = []
         self.usable = True
         self.busy = False  # still so after a call has given up on a stuck file
-        self._client = client
+        self.client = client
         self._connect = connect
         self._follows_links = follows_links
         self.home = "/"
 
     async def start(self, server_version: str) -> None:
         with contextlib.suppress(OSError):
-            self.home = await self._run(self._client.normalize, ".")
+            self.home = await self.run(self.client.normalize, ".")
         self.windows = "windows" in server_version.lower() or bool(re.match(r"/\w:", self.home))
 
     def close(self) -> None:
         self.usable = False
         with contextlib.suppress(OSError, EOFError):
-            self._client.close()
+            self.client.close()
+
+    async def reopen(self) -> None:
+        """The new channel lasts for this call only."""
+        self.close()
+        if not (client := await self._connect()):
+            raise LinkLost("The connection was lost, and the host now offers no SFTP.")
+        self.client = client
 
     async def locate(self, paths: list[str], prefetch: Prefetch = NOTHING) -> list[Place]:
-        finder = _Finder(self._client, self.windows, self._follows_links)
-        return [await self._run(finder.locate, path) for path in paths]
+        finder = _Finder(self.client, self.windows, self._follows_links)
+        return [await self.run(finder.locate, path) for path in paths]
 
     async def read(self, file: Place, sink: Sink, offset: int, end: int) -> None:
-        await self._run(copy_from, self._client, file, sink, offset, end)
+        await self.run(copy_from, self.client, file, sink, offset, end)
 
     async def rows(self, folder: Place) -> list[str]:
-        return await self._run(self._rows, folder.path)
+        return await self.run(self._rows, folder.path)
 
     async def write(self, file: Place, content: Content) -> None:
         write = Write(file, content, self.windows)
-        running = asyncio.ensure_future(self._run(write.run, self._client))
+        running = asyncio.ensure_future(self.run(write.run, self.client))
         try:
             await asyncio.shield(running)
         except asyncio.CancelledError:
@@ -92,10 +99,10 @@ class SftpStore:
             with contextlib.suppress(LinkLost):
                 if client := await self._connect():
                     with contextlib.closing(SftpStore(client, self._connect, False)) as store:
-                        return await store._run(write.undo, client)
+                        return await store.run(write.undo, client)
             await asyncio.sleep(0.1)
 
-    async def _run(self, work: Callable[..., T], *args: object) -> T:
+    async def run(self, work: Callable[..., T], *args: object) -> T:
         self.busy = True
         try:
             return await in_thread(work, *args)
@@ -103,7 +110,7 @@ class SftpStore:
             self.close()  # which wakes the thread
             raise
         except (OSError, EOFError, paramiko.SSHException, paramiko.SFTPError) as error:
-            if _is_lost(error):
+            if is_lost(error):
                 self.close()
                 raise LinkLost("The connection was lost.") from None
             if str(error) == "Failure":
@@ -115,10 +122,10 @@ class SftpStore:
 
     def _rows(self, folder: str) -> list[str]:
         try:
-            self._client.stat(raw(f"{folder.rstrip('/')}/."))
+            self.client.stat(raw(f"{folder.rstrip('/')}/."))
         except PermissionError:  # the listing would come back empty
             raise OSError(errno.EACCES, "Permission denied: it cannot be searched") from None
-        listing = self._client.listdir_iter(raw(folder), read_aheads=16)
+        listing = self.client.listdir_iter(raw(folder), read_aheads=16)
         entries = sorted(itertools.islice(listing, MAX_ENTRIES + 1), key=lambda e: e.filename)
         if len(entries) > MAX_ENTRIES:
             self.usable = False  # the folder is still open
@@ -126,7 +133,7 @@ class SftpStore:
         for count, entry in enumerate(entries):
             rows.append(entry.longname or entry.filename)
             if stat.S_ISLNK(entry.st_mode or 0) and count < 200:  # each costs a round trip
-                target = _target(self._client, posixpath.join(folder, entry.filename))
+                target = link_target(self.client, posixpath.join(folder, entry.filename))
                 rows[-1] += f" -> {target or '?'}"
         return rows
 
@@ -138,7 +145,7 @@ class _Finder:
         self._client, self._windows = client, windows
         # Windows' realpath only tidies the text, so there we look for a link in every part.
         self._reads_each_part = windows and follows_links
-        self._target = functools.cache(functools.partial(_target, client))
+        self._target = functools.cache(functools.partial(link_target, client))
         self._found: dict[str, Place] = {"/": Place("/", stat.S_IFDIR)}
 
     def locate(self, path: str, links: int = MAX_LINKS) -> Place:
@@ -153,7 +160,7 @@ class _Finder:
         try:
             facts = self._client.lstat(raw(path))
         except OSError as error:
-            if _is_lost(error):
+            if is_lost(error):
                 raise
             folder, name = posixpath.split(path)
             return Place(posixpath.join(self.locate(folder, links).path, name))
@@ -169,17 +176,17 @@ class _Finder:
         return Place(real, facts.st_mode or 0, facts.st_size or 0)
 
 
-def _target(client: Client, link: str) -> str | None:
+def link_target(client: Client, link: str) -> str | None:
     try:
         target: str | bytes | None = client.readlink(raw(link))
     except OSError as error:
-        if _is_lost(error):
+        if is_lost(error):
             raise
         return None
     return target.decode(errors="surrogateescape") if isinstance(target, bytes) else target
 
 
-def _is_lost(error: Exception) -> bool:
+def is_lost(error: Exception) -> bool:
     """paramiko raises OSError both for the host's refusals and for a closed channel."""
     is_refusal = isinstance(error, OSError) and not isinstance(error, ConnectionError)
     return not is_refusal or str(error) == "Socket is closed"

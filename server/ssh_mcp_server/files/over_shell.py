@@ -30,12 +30,28 @@ from .store import (
 FIRST_BLOCK, LARGEST_BLOCK = 4 << 20, 16 << 20
 SMALL = 256 << 10  # content up to this size travels with the command that commits it
 CHANGED, DAMAGED, LACKS_TOOLS = 75, 76, 77  # exit codes of files.sh
-SOURCE = resources.files(__package__).joinpath("files.sh").read_text(encoding="utf-8")
-SCRIPT = re.sub(r"(?m)^ *(#.*\n|\n)?| # .*", "", SOURCE)  # less comments and indentation
 
 Step = tuple[object, ...]  # a function of files.sh, or a program, and its arguments
 # Takes a command, its stdin and a receiver of both streams. Gives the exit code and remarks.
 Execute = Callable[[str, bytes, Callable[[int, bytes], None]], Awaitable[tuple[int, list[str]]]]
+
+
+def script(name: str) -> str:
+    """Less its comments and indentation."""
+    source = resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
+    return re.sub(r"(?m)^ *(#.*\n|\n)?| # .*", "", source)
+
+
+SCRIPT = script("files.sh")
+
+
+def temporary_name() -> str:
+    return f".ssh-mcp-{secrets.token_hex(6)}"
+
+
+def commit_arguments(file: Place, size: int, digest: str | None) -> Step:
+    tries = 50 * LOCK_PATIENCE + max(size, file.size) // 200_000  # 50 a second
+    return (file.path, stem(file.path), size, file.size, digest or "any", tries)
 
 
 class LacksTools(Problem):
@@ -49,11 +65,14 @@ class ShellStore:
         self.notes: list[str] = []
         self.home = home
         self._execute = execute
-        self._encoding = encoding
+        self.encoding = encoding
 
     async def probe(self) -> bytes:
         """The home folder. Raises if this host cannot run the script."""
-        return await self._run(("probe",)) or b"/"
+        return await self.run(("probe",)) or b"/"
+
+    async def reopen(self) -> None:
+        """Each command connects by itself."""
 
     async def locate(self, paths: list[str], prefetch: Prefetch = NOTHING) -> list[Place]:
         steps: list[Step] = [("locate", *paths)]
@@ -61,9 +80,9 @@ class ShellStore:
             steps.append(("prefetch_rows", MAX_ENTRIES + 2))
         if prefetch.length:
             steps.append(("prefetch_start", prefetch.length))
-        *fields, fetched = (await self._run(*steps)).split(b"\0", 2 * len(paths))
+        *fields, fetched = (await self.run(*steps)).split(b"\0", 2 * len(paths))
         pairs = zip(fields[::2], fields[1::2], strict=True)
-        first, *others = (_place(self._text(path), row) for path, row in pairs)
+        first, *others = (_place(self.text(path), row) for path, row in pairs)
         if fetched.endswith(b"+") and stat.S_ISDIR(first.mode):
             first = first._replace(rows=self._rows(fetched[:-1]))
         elif fetched.endswith(b"+"):
@@ -74,59 +93,65 @@ class ShellStore:
         step: Step = ("part", file.path, offset + 1, end - offset)
         if not offset:  # no pipe, which would hide a failed read from an edit or a download
             step = ("cat", file.path) if end == TO_THE_END else ("head", "-c", end, file.path)
-        await self._run(step, sink=sink)
+        await self.run(step, sink=sink)
 
     async def rows(self, folder: Place) -> list[str]:
-        if (rows := self._rows(await self._run(("rows", folder.path, MAX_ENTRIES + 2)))) is None:
+        if (rows := self._rows(await self.run(("rows", folder.path, MAX_ENTRIES + 2)))) is None:
             raise OSError(errno.EIO, "ls cannot list it")
         return rows
 
     async def write(self, file: Place, content: Content) -> None:
-        name = f".ssh-mcp-{secrets.token_hex(6)}"
+        name = temporary_name()
         kilobytes = (2 * content.size + file.size) // 1024 + 64
         opening: Step = ("stage", file.path, name, kilobytes, f"{content.mode:o}")
         size, block = 0, FIRST_BLOCK
         try:
             while len(data := content.read(block)) > SMALL:
                 began = time.monotonic()
-                output = await self._run(
-                    ("print_staged",), first=[opening, ("append",)], stdin=data
-                )
-                opening = ("resume", self._text(output))
+                output = await self.run(("print_staged",), first=[opening, ("append",)], stdin=data)
+                opening = ("resume", self.text(output))
                 size += len(data)
                 block = LARGEST_BLOCK if time.monotonic() - began < 2 else FIRST_BLOCK
-            await self._commit(file, opening, data, size + len(data), content.replaces)
+            commit = ("commit", *commit_arguments(file, size + len(data), content.replaces))
+            steps = [opening, ("append",), commit]
+            await self.run_to_its_end(("print_remarks",), first=steps, stdin=data)
         except (OSError, Problem, asyncio.CancelledError):
             with contextlib.suppress(OSError, Problem):
                 async with asyncio.timeout(TIDY_WITHIN):
-                    await self._run(("discard", file.path, name))
+                    await self.run(("discard", file.path, name))
             raise
 
-    async def _commit(
-        self, file: Place, opening: Step, data: bytes, size: int, digest: str | None
+    async def run_to_its_end(
+        self, *steps: Step, first: Sequence[Step], stdin: bytes, more: str = ""
     ) -> None:
-        tries = 50 * LOCK_PATIENCE + max(size, file.size) // 200_000  # 50 a second
-        commit = ("commit", file.path, stem(file.path), size, file.size, digest or "any", tries)
-        steps = [opening, ("append",), commit]
-        running = asyncio.ensure_future(self._run(("print_remarks",), first=steps, stdin=data))
+        """For steps that rewrite files. What they print are remarks."""
+        running = asyncio.ensure_future(self.run(*steps, first=first, stdin=stdin, more=more))
         try:
             output = await asyncio.shield(running)
         except asyncio.CancelledError:  # too late: killing it could leave the file half written
             output = await running
-        self.notes += output.decode(self._encoding, "replace").splitlines()
+        self.notes += output.decode(self.encoding, "replace").splitlines()
 
-    async def _run(
-        self, *steps: Step, first: Sequence[Step] = (), stdin: bytes = b"", sink: Sink | None = None
+    async def run(
+        self,
+        *steps: Step,
+        first: Sequence[Step] = (),
+        stdin: bytes = b"",
+        sink: Sink | None = None,
+        more: str = "",
     ) -> bytes:
-        """Slow steps go in `first`, before any output: early output would cost a round trip."""
+        """Slow steps go in `first`, before any output: early output would cost a round trip.
+
+        `more` defines further functions.
+        """
         collected = bytearray()
         output = _Output(sink or collected.extend)
         mark = ("printf", output.sentinel.decode())
         lines = (" ".join(map(self._word, step)) for step in [*first, mark, *steps, mark])
-        command = shlex.join(["exec", "sh", "-c", SCRIPT + " && ".join(lines)])
+        command = shlex.join(["exec", "sh", "-c", SCRIPT + more + " && ".join(lines)])
         exit_code, notes = await self._execute(command, stdin, output.receive)
         self.notes += notes
-        said = output.stderr.decode(self._encoding, "replace").strip()[-400:]
+        said = output.stderr.decode(self.encoding, "replace").strip()[-400:]
         if output.failure:
             raise output.failure
         if output.complete:
@@ -139,17 +164,23 @@ class ShellStore:
             raise LacksTools(f"{said}.", "Install them on the host.")
         raise OSError(errno.EIO, said or f"The command ended with exit {exit_code}")
 
+    def raw(self, name: str) -> bytes:
+        try:
+            return name.encode(self.encoding, "surrogateescape")
+        except UnicodeError:
+            raise OSError(errno.EILSEQ, f"{self.encoding} cannot spell that name") from None
+
+    def length_of(self, word: str) -> int:
+        """The characters that it adds to a command."""
+        return len(shlex.quote(self._word(word)))
+
     def _word(self, word: object) -> str:
         """Quoted, and in ASCII, since a name may be any bytes."""
-        try:
-            raw = str(word).encode(self._encoding, "surrogateescape")
-        except UnicodeError:
-            raise OSError(errno.EILSEQ, f"{self._encoding} cannot spell that name") from None
-        quoted = b"'" + raw.replace(b"'", b"'\\''") + b"'"
+        quoted = b"'" + self.raw(str(word)).replace(b"'", b"'\\''") + b"'"
         return re.sub(rb"[\x80-\xff]+", _printed, quoted).decode()
 
-    def _text(self, data: bytes) -> str:
-        return data.decode(self._encoding, "surrogateescape")
+    def text(self, data: bytes) -> str:
+        return data.decode(self.encoding, "surrogateescape")
 
     def _rows(self, listing: bytes) -> list[str] | None:
         """None if ls gave nothing but an error."""
@@ -161,7 +192,7 @@ class ShellStore:
             self.notes.append("ls reported an error, so entries may be missing")
         if options.endswith(b"b"):
             rows = [re.sub(rb"\\([0-3][0-7]{2}|.)", _unescaped, row) for row in rows]
-        return [self._text(row) for row in rows]
+        return [self.text(row) for row in rows]
 
 
 class _Output:

@@ -8,6 +8,7 @@ from ..errors import BadInput
 from ..guard.model import refusal, shown
 from ..guard.protected import no_free_shell as no_free_shell
 from ..remote.login import LOGIN_FILES
+from ..settings import Settings
 from ..settings.paths import is_within
 from ..settings.values import is_valid_text
 
@@ -74,6 +75,8 @@ def native(path: str, windows: bool) -> str:
 
 def folded(path: str) -> str:
     """One spelling for all that a Mac or Windows takes for the same name."""
+    if path.isascii():
+        return path.lower()
     path = unicodedata.normalize("NFC", path.casefold())
     return "".join(letter for letter in path if unicodedata.category(letter) != "Cf")
 
@@ -95,6 +98,16 @@ def check_roots(given: str, path: str, roots: list[str], windows: bool) -> None:
         if not (is_within(path.lower(), root.lower()) if windows else is_within(path, root)):
             cause = f"{shown(given)} leads outside {native(root, windows)}"
             raise refusal("root", cause, "Use a path inside that folder.")
+
+
+def mode_on_host(mode: int, settings: Settings) -> int:
+    """The permissions of a new file there, before the umask."""
+    return mode & (0o666 if no_free_shell(settings) else 0o777) | 0o600
+
+
+def mode_here(mode: int) -> int:
+    """The same for a download. Nothing that comes from a host is executable."""
+    return mode & 0o666 | 0o600
 
 
 def runs_code(path: str, home: str) -> str | None:

@@ -47,6 +47,12 @@ def copy_from(client: SFTPClient, file: Place, sink: Sink, offset: int, end: int
                     return
 
 
+def make_folders_above(client: SFTPClient, path: str) -> None:
+    for found in re.finditer("(?<=.)/", path):
+        with contextlib.suppress(OSError):  # most are there already
+            client.mkdir(raw(path[: found.start()]))
+
+
 def _fill(target: SFTPFile, read: Callable[[int], bytes]) -> None:
     data = read(REQUEST)
     while data:
@@ -115,9 +121,7 @@ class Write:
     def _open_new(self, client: SFTPClient, path: str) -> SFTPFile:
         with contextlib.suppress(FileNotFoundError):
             return client.open(raw(path), "wx")
-        for found in re.finditer("(?<=.)/", path):
-            with contextlib.suppress(OSError):  # most are there already
-                client.mkdir(raw(path[: found.start()]))
+        make_folders_above(client, path)
         try:
             return client.open(raw(path), "wx")
         except FileNotFoundError:
@@ -150,11 +154,14 @@ class Write:
                 client.open(raw(lock), "wx").close()
                 break
             try:
-                now = client.stat(raw(lock)).st_mtime, client.stat(raw(self._file.path)).st_mtime
+                held = client.lstat(raw(lock))
+                now = held.st_mtime, client.stat(raw(self._file.path)).st_mtime
             except FileNotFoundError:  # it was just released, or none can be made there
                 if (misses := misses + 1) == 3:
                     return
                 continue
+            if held.st_size or not stat.S_ISREG(held.st_mode or 0):  # not ours to take and remove
+                return
             if now != seen:
                 seen, deadline = now, time.monotonic() + LOCK_PATIENCE
             if time.monotonic() > deadline:

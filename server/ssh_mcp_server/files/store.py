@@ -50,6 +50,9 @@ class Store(Protocol):
     home: str
     notes: list[str]
 
+    async def reopen(self) -> None:
+        """After a lost link."""
+
     async def locate(self, paths: list[str], prefetch: Prefetch = NOTHING) -> list[Place]:
         """The paths are absolute. `prefetch` is for the first, and may be ignored."""
 

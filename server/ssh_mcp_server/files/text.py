@@ -1,4 +1,4 @@
-"""Reads and changes text while keeping a file's encoding and line endings."""
+"""Reads and writes text while keeping a file's encoding and line endings."""
 
 import codecs
 import contextlib
@@ -10,6 +10,7 @@ from ..errors import BadInput
 from ..remote.text import BYTE_ORDER_MARKS
 from ..results.redact import CONTEXT
 
+MAX_TEXT = 16 << 20
 FIRST_READ, LARGEST_READ = 1 << 17, 4 << 20
 MARKS = {codecs.BOM_UTF8: "utf-8", **BYTE_ORDER_MARKS}
 
@@ -20,10 +21,6 @@ codecs.register_error(FLAG_ERRORS, lambda error: (UNDECODED, error.end))
 
 Read = Callable[[int, int], Awaitable[bytes]]  # offset and length
 Mask = Callable[[str], str]  # hides secrets, and keeps the number of lines
-
-
-class NotFound(BadInput):
-    """The passage to replace is not in the file."""
 
 
 class Style(NamedTuple):
@@ -40,7 +37,7 @@ class Style(NamedTuple):
         sample = style.decoder().decode(start)
         foreign = not mark and UNDECODED in sample
         return style._replace(
-            crlf=_mostly_crlf(sample), binary="\0" in sample[:8000], foreign=foreign
+            crlf=mostly_crlf(sample), binary="\0" in sample[:8000], foreign=foreign
         )
 
     def decoder(self) -> codecs.IncrementalDecoder:
@@ -91,7 +88,7 @@ class Style(NamedTuple):
         return remark + "\n" + text.replace(UNDECODED, "\ufffd")
 
 
-def _mostly_crlf(text: str) -> bool:
+def mostly_crlf(text: str) -> bool:
     return text.count("\r\n") * 2 > text.count("\n")
 
 
@@ -109,44 +106,6 @@ def overlapping_pieces(file: BinaryIO, host_encoding: str) -> Iterator[str]:
         data = file.read(FIRST_READ)
 
 
-def edited(data: bytes, old: str, new: str, host_encoding: str) -> tuple[bytes, int]:
-    """The changed file, and the line where the change starts.
-
-    A newline stands for the file's own kind, unless `old` spells out a carriage return.
-    """
-    style = Style.of(data, host_encoding).require_text()
-    style.check_fits(new)
-    text, literal = style.decode(data), "\r" in old
-    searched = text if literal else text.replace("\r\n", "\n")
-    if (start := searched.find(old)) < 0:
-        fix = "Read it again and copy the text exactly."
-        if "\ufffd" in old:
-            fix = "\ufffd stands for bytes that did not decode, so choose a passage without it."
-        raise NotFound("old_text is not in the file.", fix)
-    if searched.find(old, start + 1) >= 0:
-        raise BadInput("old_text is in the file more than once.", "Add the lines around it.")
-    line, end = searched.count("\n", 0, start) + 1, start + len(old)
-    if not literal:
-        start, end = _position(text, start), _position(text, end)
-        if _mostly_crlf(text[start:end]) if "\n" in old else style.crlf:
-            new = with_crlf(new)
-    if new == text[start:end]:
-        raise BadInput(
-            "This edit would change nothing.",
-            "To change line endings, spell out \\r\\n in old_text, or use write_file with exact.",
-        )
-    return style.encode(text[:start] + new + text[end:]), line
-
-
-def _position(text: str, plain_position: int) -> int:
-    """Where a position in the text without its CRLFs' returns lies in the text itself."""
-    for found in re.finditer("\r\n", text):
-        if found.start() >= plain_position:
-            break
-        plain_position += 1
-    return plain_position
-
-
 async def lines_from(
     read: Read, start: bytes, style: Style, first: int, room: int, mask: Mask = str
 ) -> str:
@@ -159,7 +118,7 @@ async def lines_from(
         rest = "" if (newlines := text.count("\n")) < skip else text.split("\n", skip)[-1]
         skipped = (skipped + text[: len(text) - len(rest)])[-CONTEXT:]
         kept, skip = kept + rest, max(skip - newlines, 0)
-        masked = _masked_start(skipped, kept, room + CONTEXT, mask)
+        masked = masked_start(skipped, kept, room + CONTEXT, mask)
         if ended or len(masked) > room + CONTEXT:
             return masked
         wanted = min(wanted * 4, LARGEST_READ)
@@ -167,7 +126,7 @@ async def lines_from(
         offset, ended = offset + len(data), len(data) < wanted
 
 
-def _masked_start(before: str, text: str, length: int, mask: Mask) -> str:
+def masked_start(before: str, text: str, length: int, mask: Mask) -> str:
     """More than `length` characters, if there are. Masking is slow, so it gets little more."""
     taken, masked = length // 2 + 1, ""
     while text:

@@ -11,8 +11,9 @@ from ..jobs.work import Task
 from ..person import Caller
 from ..remote.protocol import Message
 from ..runner import Runner
+from .one_file import Transfer
 from .store import TIDY_WITHIN
-from .transfer import Transfer, move
+from .transfer import move
 
 PROGRESS_EVERY = 1  # seconds
 

@@ -12,21 +12,22 @@ from collections.abc import Callable, Coroutine
 from typing import Any, NamedTuple
 
 from ..errors import BadInput, Problem
-from ..files import access, rules, text, transfer_job
+from ..files import access, editing, local, rules, text, transfer_job
 from ..files.access import Access
 from ..files.lookup import Target
+from ..files.one_file import Transfer
 from ..files.store import MAX_ENTRIES, Changed, Content, Prefetch
-from ..files.transfer import Transfer
+from ..files.text import MAX_TEXT
 from ..guard import verdict
 from ..person import Caller
+from ..person.layout import Part
 from ..remote.text import MAX_PICTURE, picture_type
 from ..results import masking, pictures
-from ..runner import Runner
+from ..runner import Runner, file_approval
 from ..settings.values import is_valid_text
 from .base import Arguments, Definition, Reply, Tool
 from .composed import JOB, TEXT, line_count
 
-MAX_TEXT = 16 << 20
 MAX_WHOLE = MAX_PICTURE  # any resource may travel in base64 too
 EDIT_TRIES = 8
 TEXTS = ("old_text", "new_text", "content")  # the arguments that go into a file
@@ -42,7 +43,7 @@ def tools(runner: Runner) -> list[Tool]:
     settings = runner.settings
     on = f"on {settings.name}"
     limit = f" Only inside {settings.roots[-1][:200]}." if settings.roots else ""
-    here = "local_path lies in this server's transfer folder on the user's machine."
+    here = f"local_path lies in {local.folder(settings)} on the user's machine."
     line = {"type": "integer", "minimum": 1}
     exact = {"type": "boolean", "description": "Write UTF-8 as given, line endings too"}
     has_sudo = runner.offers_sudo and "command" in settings.tools
@@ -55,7 +56,10 @@ def tools(runner: Runner) -> list[Tool]:
         return Tool(definition, functools.partial(_call, operation))
 
     def transfer(verb: str, direction: str, *required: str) -> Tool:
-        about = f"Copy a file of any size {direction} {settings.name}. {here}{limit}"
+        about = (
+            f"Copy a file or a folder {direction} {settings.name}. For a folder, the target is the"
+            f" copy itself; only what differs is sent, and nothing is deleted. {here}{limit}"
+        )
         parameters = {"local_path": TEXT, "remote_path": TEXT, **sudo, **JOB}
         return Tool(Definition(verb, about, parameters, required), functools.partial(_move, verb))
 
@@ -76,8 +80,8 @@ def tools(runner: Runner) -> list[Tool]:
         ),
         tool(
             Operation("edit_file", _edit, Prefetch(1 << 20)),
-            f"Replace one exact passage, which must occur once, in a text file {on}.",
-            {"old_text": TEXT, "new_text": TEXT},
+            f"Replace an exact passage in a text file {on}. It must occur once, unless all is set.",
+            {"old_text": TEXT, "new_text": TEXT, "all": {"type": "boolean"}},
             "path",
             "old_text",
             "new_text",
@@ -112,11 +116,19 @@ async def _call(
             if len(value) > MAX_TEXT or not _is_unicode(value):
                 raise BadInput(f"{key} must be valid text of at most 16 MiB.", "Upload a file.")
             verdict.check_unmasked(value, runner.settings, key)
-        details = "\n".join(f"{key}:\n{value}" for key, value in texts.items())
+        details = _details(arguments) if runner.settings.ask else []
         async with access.reach(call, target, details) as file:
             size = len(texts.get("content", "")) + (2 * file.place.size if texts else 0)
             reply = await access.in_time(call, operation.work(file, arguments), size)
     return reply if isinstance(reply, Reply) else Reply(file.noted(reply))
+
+
+def _details(arguments: Arguments) -> list[Part]:
+    """What would be written, for the person who may be asked."""
+    if "old_text" in arguments:
+        old, new = arguments["old_text"], arguments["new_text"]
+        return file_approval.edit(old, new, arguments.get("all", False))
+    return [file_approval.content(arguments["content"])] if "content" in arguments else []
 
 
 async def _move(verb: str, runner: Runner, arguments: Arguments, caller: Caller) -> Reply:
@@ -125,7 +137,7 @@ async def _move(verb: str, runner: Runner, arguments: Arguments, caller: Caller)
         return Reply(await transfer_job.follow(runner, verb, job, stop, caller))
     if stop:
         raise BadInput("stop needs a job id.", "Give the one from the earlier answer.")
-    paths = arguments.get("local_path") or ".", arguments["remote_path"]
+    paths = arguments.get("local_path", ""), arguments["remote_path"]
     transfer = Transfer(verb, *paths, arguments.get("sudo", False))
     return Reply(await transfer_job.start(runner, transfer, caller))
 
@@ -197,8 +209,8 @@ async def _write(file: Access, arguments: Arguments) -> str:
 
 
 async def _edit(file: Access, arguments: Arguments) -> str:
-    old, new = arguments["old_text"], arguments["new_text"]
-    if not old:
+    edit = editing.Edit(arguments["old_text"], arguments["new_text"], arguments.get("all", False))
+    if not edit.old:
         raise BadInput("old_text is empty.", "Give the passage to replace.")
     unfit = None
     for attempt in range(EDIT_TRIES):
@@ -207,13 +219,13 @@ async def _edit(file: Access, arguments: Arguments) -> str:
             await file.refresh()
         before = await _whole(file, MAX_TEXT)
         try:
-            after, line = text.edited(before, old, new, file.encoding)
+            after, where = editing.edited(before, edit, file.encoding, _mask(file))
             digest = hashlib.sha256(before).hexdigest()
             await file.write(Content(io.BytesIO(after).read, len(after), replaces=digest))
-            return f"Edited {file.name} at line {line}."
+            return f"Edited {file.name} {where}."
         except Changed:
             continue
-        except text.NotFound:
+        except editing.NotFound:
             # Another client may have been halfway through a write, so look twice.
             if before == unfit and (before or attempt > 2):
                 raise
