@@ -51,10 +51,12 @@ async def start(runner: Runner, transfer: Transfer, caller: Caller) -> str:
 
 
 async def follow(runner: Runner, verb: str, job_id: str, stop: bool, caller: Caller) -> str:
-    if not isinstance(moving := runner.jobs.held(job_id), Moving):
-        raise BadInput(f"There is no transfer {job_id[:40]!r}.", "Leave out job to start one.")
-    job = await runner.jobs.find(job_id, Owner.of(runner.settings, verb), caller)
-    return await _follow(runner, job, moving, stop, caller)
+    async with runner.call("stop" if stop else "job", job_id, caller) as call:
+        call.only_jobs_of(verb)
+        if not isinstance(moving := runner.jobs.held(job_id), Moving):
+            raise BadInput(f"There is no transfer {job_id[:40]!r}.", "Leave out job to start one.")
+        job = await runner.jobs.find(job_id, call.owner, caller)
+        return await _follow(runner, job, moving, stop, caller)
 
 
 async def _follow(runner: Runner, job: Job, moving: Moving, stop: bool, caller: Caller) -> str:
