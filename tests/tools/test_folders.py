@@ -11,6 +11,7 @@ import pytest
 from ssh_mcp_server.files.folders import plan
 from ssh_mcp_server.files.folders.local import LocalTree
 from ssh_mcp_server.files.folders.tree import LARGEST_BATCHED, TOP, Entry
+from ssh_mcp_server.files.store import stem
 from ssh_mcp_server.person import Caller
 from support.hosts import sh
 
@@ -284,3 +285,24 @@ def test_an_accepted_link_stays_inside(tmp_path):
                 accepted += 1
                 assert (top / path).resolve(strict=True).is_relative_to(top)
     assert accepted > 30
+
+
+async def test_many_batches_on_dropbear(new_box, dropbear, account, local):
+    files = {f"d{number % 7}/{number}": os.urandom(number * 10) for number in range(1700)}
+    source, box, steps = fill(local / "app", files), new_box(dropbear), []
+
+    class Watcher(Caller):
+        async def progress(self, done, total, message):
+            steps.append((done, total))
+
+    await box.upload(local_path="app", remote_path="app", caller=Watcher())
+    assert steps[-1] == (sum(map(len, files.values())),) * 2
+    await box.download(remote_path="app", local_path="back")
+    assert picture(local / "back") == picture(source)
+
+
+async def test_what_has_a_locks_name_but_is_none_stays(any_box, account):
+    file = account.write("f", "old")
+    impostor = account.write(f"{stem(str(file))}.lock", "someone's text")
+    await any_box().write_file(path="f", content="new")
+    assert (file.read_text(), impostor.read_text()) == ("new", "someone's text")

@@ -21,6 +21,7 @@ from .store import MAX_ENTRIES, MAX_LINKS, NOTHING, TIDY_WITHIN, Content, Place,
 
 T = TypeVar("T")
 Client = paramiko.SFTPClient
+Facts = paramiko.SFTPAttributes
 Connect = Callable[[], Awaitable[Client | None]]
 
 

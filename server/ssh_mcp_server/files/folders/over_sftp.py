@@ -6,9 +6,7 @@ import itertools
 import posixpath
 import stat
 
-from paramiko import SFTPAttributes
-
-from ..over_sftp import SftpStore, is_lost, link_target
+from ..over_sftp import Facts, SftpStore, is_lost, link_target
 from ..rules import folded
 from ..sftp_copy import make_folders_above, raw
 from ..store import MAX_ENTRIES
@@ -70,7 +68,7 @@ class SftpTree:
         """One listing answers for a whole folder, but for names that it spells otherwise."""
 
         @functools.lru_cache(maxsize=100)
-        def listed(folder: str) -> tuple[dict[str, SFTPAttributes], set[str]]:
+        def listed(folder: str) -> tuple[dict[str, Facts], set[str]]:
             listing = {}
             with contextlib.suppress(FileNotFoundError, PermissionError):
                 listing = self._listing(folder)
@@ -87,14 +85,14 @@ class SftpTree:
                     found[path] = self._entry(path, self._store.client.lstat(self._path(path)))
         return found
 
-    def _listing(self, folder: str) -> dict[str, SFTPAttributes]:
+    def _listing(self, folder: str) -> dict[str, Facts]:
         listing = self._store.client.listdir_iter(self._path(folder), read_aheads=16)
         found = {facts.filename: facts for facts in itertools.islice(listing, MAX_ENTRIES + 1)}
         if len(found) > MAX_ENTRIES:
             self._store.usable = False  # the folder is still open
         return found
 
-    def _entry(self, path: str, facts: SFTPAttributes) -> Entry:
+    def _entry(self, path: str, facts: Facts) -> Entry:
         entry = Entry(path, facts.st_mode or 0, facts.st_size or 0, facts.st_mtime or 0)
         if entry.kind != stat.S_IFLNK:
             return entry

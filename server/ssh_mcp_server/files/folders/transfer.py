@@ -40,6 +40,7 @@ class FolderTransfer:
         self._here, there = LocalTree(path, self._gate.is_private), _tree_of(top)
         ends: tuple[Tree, Tree] = (self._here, there) if self._uploads else (there, self._here)
         self._source, self._destination = ends
+        self._can_batch = there.batches_files
         self._existed = bool(top.place.mode) if self._uploads else path.exists()
         self._has_begun = False
         self._undated: list[Entry] = []
@@ -99,12 +100,15 @@ class FolderTransfer:
         for entry in (entries := list(filter(tally.is_open, entries))):
             tally.replaces.setdefault(entry.path, entry.path in present)
 
-        is_batching = self._source.batches_files and self._destination.batches_files
-        largest = LARGEST_BATCHED if is_batching else -1
-        small = [e for e in entries if e.kind != stat.S_IFREG or e.size <= largest]
-        self._undated += [entry for entry in small if entry.kind == stat.S_IFDIR]
-        for batch in batches(small, packed_size):
-            await self._copy_batch(batch, present)
+        largest = LARGEST_BATCHED if self._can_batch else -1
+        folders = [entry for entry in entries if entry.kind == stat.S_IFDIR]
+        others = [
+            e
+            for e in entries
+            if e.kind == stat.S_IFLNK or (e.kind == stat.S_IFREG and e.size <= largest)
+        ]
+        self._undated += folders
+        await self._copy_batches(list(batches(folders + others, packed_size)), present)
         for file in filter(tally.is_open, entries):
             await self._copy_singly(file, present.get(file.path))
 
@@ -122,8 +126,8 @@ class FolderTransfer:
         pairs = [(entry, present[entry.path]) for entry in entries if entry.path in present]
         same = [new for new, old in pairs if new.kind != stat.S_IFREG and new.link == old.link]
         files = [new for new, old in pairs if new.kind == stat.S_IFREG and new.size == old.size]
-        ends = (self._source, self._destination)
-        if all(tree.batches_files for tree in ends):
+        if self._can_batch:
+            ends = (self._source, self._destination)
             ours, theirs = await asyncio.gather(*(tree.digests(files) for tree in ends))
             return same + [
                 f for f in files if f.path in ours and ours[f.path] == theirs.get(f.path)
@@ -131,6 +135,23 @@ class FolderTransfer:
         files = [file for file in files if file.time == present[file.path].time]
         self._tally.has_gone_by_time |= bool(files)
         return same + files
+
+    async def _copy_batches(self, waiting: list[list[Entry]], present: dict[str, Entry]) -> None:
+        """Once the folders are made, one batch travels while another is unpacked."""
+        while waiting and waiting[0][0].kind == stat.S_IFDIR:
+            await self._copy_batch(waiting.pop(0), present)
+
+        async def work() -> None:
+            try:
+                while waiting:
+                    await self._copy_batch(waiting.pop(0), present)
+            finally:
+                waiting.clear()  # after a failure, the other ends with the batch that it has
+
+        workers = [work(), work()] if self._can_batch else [work()]
+        for failure in await asyncio.gather(*workers, return_exceptions=True):
+            if failure:
+                raise failure
 
     async def _copy_batch(self, batch: list[Entry], present: dict[str, Entry]) -> None:
         files = [entry for entry in batch if entry.kind == stat.S_IFREG]

@@ -10,7 +10,7 @@ from ..store import MAX_ENTRIES
 T = TypeVar("T")
 TOP = "."
 LARGEST_BATCHED = 2 << 20  # a larger file travels by itself
-BATCH = 8 << 20  # bounds the memory, and keeps within the 16 MiB of input that a command takes
+BATCH = 6 << 20  # bounds the memory, and keeps within the 16 MiB of input that a command takes
 
 
 class Entry(NamedTuple):
