@@ -10,7 +10,7 @@ async def test_folders_go_through_the_sandbox(host, tmp_path):
     (file := tmp_path / "in/app/d/f").write_text("old")
     host.write("work/app/hidden/key", "secret")
     host.policy(denyRead=["~/work/app/hidden"])
-    async with host.serve("--tools", "command,files", "--local-dir", tmp_path / "in") as box:
+    async with host.serve("--tools", "command,files", "--local-dir", f"{tmp_path}/in") as box:
 
         async def said(verb, **arguments):
             return (await box.call(verb, **arguments)).content[0].text

@@ -306,3 +306,13 @@ async def test_what_has_a_locks_name_but_is_none_stays(any_box, account):
     impostor = account.write(f"{stem(str(file))}.lock", "someone's text")
     await any_box().write_file(path="f", content="new")
     assert (file.read_text(), impostor.read_text()) == ("new", "someone's text")
+
+
+async def test_a_host_that_cannot_look_gets_nothing(new_box, account, local):
+    account.write("small/stat", "#!/bin/sh\nexit 1", 0o755)
+    there = on_host(account, "app", {"../outside/": ""}, {"d": "../outside"})
+    fill(local / "app", {"d/f": "1"})
+    box = new_box(wrapper=f"env PATH={account.home}/small:/usr/bin:/bin")
+    for verb in ("upload", "download"):
+        assert "needs a stat" in await box.error(verb, local_path="app", remote_path="app")
+    assert not (there / "d/f").exists()

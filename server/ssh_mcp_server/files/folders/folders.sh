@@ -16,8 +16,10 @@ enter() { cd -P "$1/" || exit; }
 choose_format() {
     if stat -c %f / >/dev/null 2>&1; then
         option=-c format='%f %s %Y %i %n//'
-    else
+    elif stat -f %Xp / >/dev/null 2>&1; then
         option=-f format='%Xp %z %m %i %N//'
+    else
+        fail "To copy folders, the host needs a stat that takes a format" "$LACKS_TOOLS"
     fi
 }
 
@@ -30,9 +32,13 @@ walk() {
 }
 
 # What is missing or unreadable is left out of these answers.
-look() { cd -P "$1/" && choose_format && xargs -0 stat "$option" "$format" || :; }
+look() {
+    choose_format
+    xargs -0 true </dev/null || fail "To copy folders, the host needs xargs -0" "$LACKS_TOOLS"
+    if cd -P "$1/"; then xargs -0 stat "$option" "$format" || :; fi
+}
 targets() { enter "$1" && xargs -0 sh -c 'for link; do readlink "$link"; printf "\0"; done' sh; }
-pack() { enter "$1" && xargs -0 tar -cf - || :; }
+pack() { enter "$1"; xargs -0 tar -cf - || :; }
 digests() {
     enter "$1"
     for program in sha256sum 'shasum -a 256' 'sha256 -r'; do

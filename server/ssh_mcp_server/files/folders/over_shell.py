@@ -44,7 +44,10 @@ class ShellTree:
 
     async def look(self, paths: list[str]) -> dict[str, Entry]:
         rows = await self._ask_about("look", paths)
-        return {entry.path: entry for entry in await self._entries(rows)}
+        found = {entry.path: entry for entry in await self._entries(rows)}
+        if found.keys() - set(paths):  # then a link could pass for a free place
+            raise OSError(errno.EILSEQ, "The host's stat does not print names as they are")
+        return found
 
     async def digests(self, files: list[Entry]) -> dict[str, str]:
         # The programs differ in how they print a newline, so such a file is simply copied again.

@@ -54,7 +54,8 @@ class FolderTransfer:
         with self._explained():
             for entries in plan.rounds(await self._approved_entries()):
                 await self._resuming(self._copy, entries)
-            await self._resuming(self._destination.set_times, self._undated)
+            undated = [entry for entry in self._undated if entry.path in tally.arrived]
+            await self._resuming(self._destination.set_times, undated)
         if self._uploads:
             written = "\n".join(inside(top.place.path, path) for path in tally.replaces)
             top.store.notes += await self._call.check_way_in_after_writing(written)
