@@ -25,6 +25,7 @@ class Job:
         self.is_complete = False  # it is over, and all of its output has come
         self._unsaid: list[str] = []
         self._noted: set[str] = set()
+        self._typed_by_person = 0  # how often, as the host has counted
 
     def take(self, answer: Message) -> None:
         """The host repeats its `notes` in each answer, while `remarks` are about this one."""
@@ -36,6 +37,11 @@ class Job:
         self._unsaid += [note for note in notes if note not in self._noted]
         self._noted.update(notes)
         self._unsaid += answer.get("remarks", [])
+        if answer.get("typed_by_person", 0) > self._typed_by_person:
+            self._typed_by_person = answer["typed_by_person"]
+            self._unsaid.append(
+                "The user has typed into this terminal, and may have left half a line"
+            )
         if answer.get("until") == "too-slow":
             self._unsaid.append("The pattern in until took too long, so the wait ended early")
 

@@ -85,11 +85,12 @@ class Audit:
         self._unwritten = b""
 
     @contextlib.contextmanager
-    def call(self, tool: str, command: str) -> Iterator[Entry]:
+    def call(self, tool: str, command: str, *, by_person: bool = False) -> Iterator[Entry]:
         """Records the call when it ends. Raises at once if the log cannot be written."""
         entry = Entry(self, tool, command)
-        if self.enabled:
-            self.require_written()
+        if by_person:  # through a verb, not through a tool
+            entry["by"] = "person"
+        self.require_written()
         ending: dict[str, Any] = {}
         try:
             yield entry
@@ -132,7 +133,8 @@ class Audit:
 
     def require_written(self) -> None:
         try:
-            self.flush()
+            if self.enabled:
+                self.flush()
         except OSError as error:
             raise Problem(
                 f"Nothing ran: the audit log {self._settings.audit_log} cannot be written"

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from ..settings import SECRETS, Settings, layers, variable
 from . import keychain
 
-_from_keychain: set[str] = set()  # all that this process has read, so that every mask covers them
+_learned: set[str] = set()  # from the keychain or the person, so that every mask covers them
+SHORTEST_MASKED = 4  # characters of an answer; to mask a menu's `1` would garble every record
 
 
 class Secrets:
@@ -32,11 +33,16 @@ class Secrets:
         if key in self._variables:
             return self.from_variable(key)
         if secret := keychain.read(self._settings, key):
-            _from_keychain.add(secret)
+            _learned.add(secret)
         return secret
 
+    def remember(self, answer: str) -> None:
+        """What the person has told a prompt. It is only ever masked."""
+        if len(answer) >= SHORTEST_MASKED:
+            _learned.add(answer)
+
     def mask(self, text: str) -> str:
-        for secret in sorted({*self._variables.values(), *_from_keychain}, key=len, reverse=True):
+        for secret in sorted({*self._variables.values(), *_learned}, key=len, reverse=True):
             text = text.replace(secret, "***")
         return text
 

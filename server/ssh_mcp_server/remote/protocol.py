@@ -7,7 +7,8 @@ between frames, such as a login's greeting, is noise. jobs/messages.py writes th
     input    hold part of a command's stdin                nothing
     run      start a command, then do as `wait`            output..., answer
     wait     type to a job, stop it or move its deadline,  output..., answer
-             then wait for it
+             then wait for it; with `person`, see
+             attached.py
     done     forget a job, or keep its output an hour      nothing
     search   read a job's output by line or by pattern     part..., answer
     list     list the jobs                                 part..., answer

@@ -142,8 +142,7 @@ class Wait:
         streams = job.streams
         answer = dict(job.report(), kind="answer", id=request["id"])
         answer.update(sizes=[s.size for s in streams], checksums=[s.checksum for s in streams])
-        if isinstance(job, Job) and job.terminal:
-            answer.update(job.terminal.report(waiting))
+        answer.update(self._about_terminal(waiting))
         if self._until:
             answer["until"] = self._until.outcome()
         news = list(map(self._new_in, streams, self._offsets))
@@ -154,6 +153,10 @@ class Wait:
             )
         else:
             self._send(answer, news)
+
+    def _about_terminal(self, waiting: Optional[str]) -> Message:
+        job = self._job
+        return job.terminal.report(waiting) if isinstance(job, Job) and job.terminal else {}
 
     def _new_in(self, stream: Stream, offset: int) -> List[Piece]:
         """All of it, or only its two ends, so that a flood never crosses the link."""

@@ -60,7 +60,7 @@ function Send-Answer($wait) {
     # Until it has ended we have no checksum, and two hosts must not seem equal.
     $checksums = if ($job.Checksums) { $job.Checksums } else { (Get-Random), (Get-Random) }
     Send-Frame $wait.Peer ((Get-Report $job.Status $job.Deadline) + @{ kind = 'answer'; id = $request.id; checksums = $checksums; until = $wait.Outcome })
-    if ($job.Status.state -in 'running', 'lingering' -and -not $request.whole) { Publish-Job $job }
+    if ($job.Status.state -in 'running', 'lingering' -and -not ($request.whole -or $request.person)) { Publish-Job $job }
 }
 
 function Invoke-Request($peer, $request, $body) {
@@ -84,7 +84,7 @@ function Invoke-Request($peer, $request, $body) {
                 throw 'unstarted'
             }
             $job = Get-Job $id
-            if ($job.Sent) { $job.Sent = $request.offsets }
+            if ($job.Sent -and -not $request.person) { $job.Sent = $request.offsets }
             if ($request.stop -and -not $job.Stored) { Stop-Command $job stop }
             elseif ($request.stop -and $job.Status.state -eq 'running') { [IO.File]::WriteAllText("$store/$id/stop", '') }
             elseif ($request.timeout -and -not $job.Stored) { Set-Deadline $job $request.timeout $request.key }

@@ -1,0 +1,32 @@
+"""Kills a job."""
+
+import asyncio
+from argparse import ArgumentParser, Namespace
+
+from ..bundle import Bundle
+from ..errors import Problem
+from ..person import Terminal
+from ..person.text import visible
+from ..runner import attached, report
+from ..settings.layers import Raw
+from .jobs import in_call
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("id", metavar="ID", help="as the verb jobs lists it")
+
+
+def main(bundle: Bundle, flags: Raw, args: Namespace) -> int:
+    job = asyncio.run(
+        in_call(
+            bundle, flags, "stop", args.id, Terminal(), lambda call: attached.stop(call, args.id)
+        )
+    )
+    status = job.status
+    if not status.has_ended:
+        raise status.problem or Problem(f"{job.id} has not ended yet.", "Stop it again.")
+    ending = report.KILLED.get(status.killed_by or "", "had already ended")
+    print(f"{job.id}: {ending}")
+    if survivors := [note for note in job.take_notes() if "could not be killed" in note]:
+        raise Problem(visible(f"{survivors[0]}."))
+    return 0
