@@ -97,14 +97,14 @@ def not_reached(
             cause = "Nothing ran. sudo asks for more than the password, such as a one-time code."
             return with_problem(answer, NotStarted(cause, "Add terminal: true to answer it."))
         if _WAS_NOT_THE_PASSWORD.search(errors):
-            return with_problem(answer, why_not_reached(reached, None, request, settings))
+            return with_problem(answer, _why_not_reached(reached, None, request, settings))
     # Any other failure may be a wrong password, and more tries could lock the account.
     verdict = {"sudo": "rejected"} if reached == "no-sudo" else {}
-    why = why_not_reached(reached, answer["exit"], request, settings)
+    why = _why_not_reached(reached, answer["exit"], request, settings)
     return with_problem(answer | verdict, why)
 
 
-def why_not_reached(
+def _why_not_reached(
     reached: str | None, exit_code: int | None, request: Request, settings: Settings
 ) -> Problem:
     if reached == "no-cwd":
