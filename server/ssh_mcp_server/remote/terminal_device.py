@@ -30,8 +30,11 @@ class Device:
     def __init__(self) -> None:
         # We hold the slave too, to see whether what was typed has been read.
         self.master, self.slave = os.openpty()
-        fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("4H", ROWS, COLUMNS, 0, 0))
         self.name = os.ttyname(self.slave)
+        self.resize(ROWS, COLUMNS)
+
+    def resize(self, rows: int, columns: int) -> None:
+        fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
 
     def close(self) -> None:
         os.close(self.master)
