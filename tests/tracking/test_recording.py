@@ -91,6 +91,8 @@ async def test_a_job_outlives_its_client_and_overlaps_another_supervisors_call(p
         assert all(f"p{n} (new)" in text for n, text in enumerate(texts))
         text = await box.error("touch app/killed; sleep 99", timeout=3)
         assert "killed (new)]" in text and "timed out" in text
+        text = await box.text("mkdir 1 2; touch 1/{1..9} 2/1", cwd="app")
+        assert f"in {project.folder}: 1/1 (new), " in text and "1/8 (new), and 2 more]" in text
         assert "lingers (new)]" in await box.text("touch app/lingers; sleep 99 &")
     assert not list((project.store / "spans").iterdir())
 

@@ -4,7 +4,6 @@ The recording itself is remote/tracked/, and undoing is tracking/.
 """
 
 import os
-import posixpath
 from typing import TYPE_CHECKING
 
 from ..jobs.job import Job
@@ -76,8 +75,7 @@ def where(settings: Settings) -> Message:
 def in_words(summary: Message, settings: Settings) -> str:
     """Names and counts, and nothing of what the files hold."""
     rows = summary["files"]
-    paths = [row["path"] for row in rows]
-    folder = posixpath.commonpath(map(posixpath.dirname, paths)) if len(paths) > 1 else "/"
+    folder = summary["folder"] if len(rows) > 1 else "/"
     start = 0 if folder == "/" else len(folder) + 1
     files = [f"{shown(row['path'], settings, start)} {_what(row)}" for row in rows]
     if more := summary["count"] - len(rows):

@@ -54,7 +54,8 @@ def summary(change: Message) -> Message:
     parents = {os.path.dirname(row["path"]) for row in change["files"]}
     rows = [r for r in change["files"] if r["path"] not in parents or (r["before"] and r["after"])]
     unkept = [row for row in rows if why_not_restorable(row["before"], row["after"])]
-    return dict(change, files=rows[:NAMED], count=len(rows), unkept=len(unkept))
+    folder = os.path.commonpath([os.path.dirname(row["path"]) for row in rows] or ["/"])
+    return dict(change, files=rows[:NAMED], folder=folder, count=len(rows), unkept=len(unkept))
 
 
 def find(archive: Archive, change_id: str) -> Message:
