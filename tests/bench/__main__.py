@@ -11,7 +11,20 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from . import bundles, commands, files, fleets, footprint, hosts, jobs, report, soak, tasks
+from . import (
+    bundles,
+    commands,
+    files,
+    fleets,
+    footprint,
+    forwards,
+    hosts,
+    jobs,
+    report,
+    soak,
+    tasks,
+    tracking,
+)
 from .stage import Stage
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -32,6 +45,9 @@ TIMED = (
     files.small_files,
     files.transfers,
     files.peer_transfers,
+    forwards.forwards,
+    forwards.commands_beside_a_forward,
+    tracking.tracking,
     bundles.start_up,
     bundles.installs,
     bundles.verbs,
