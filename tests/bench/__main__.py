@@ -1,7 +1,8 @@
-"""Prints the benchmark. With --write it also replaces the tables and the chart in the docs."""
+"""Prints the benchmark. With --write it also replaces the figures in the docs."""
 
 import argparse
 import asyncio
+import csv
 import re
 import sys
 import tempfile
@@ -81,12 +82,15 @@ def measure(part, cache):
 
 
 def write(rows):
-    tables = {"figures": f"{report.DOCS_HEADER}\n", "tasks": ""}
-    for row in rows:
-        if isinstance(row, report.TaskTable):
-            tables["tasks"] = row.text
-        else:
-            tables["figures"] += f"{report.line_for_docs(row)}\n"
+    task_tables = [row.text for row in rows if isinstance(row, report.TaskTable)]
+    rows = [row for row in rows if not isinstance(row, report.TaskTable)]
+    shown = [report.line(row.cells()[:-1]) for row in rows if report.is_on_the_page(row)]
+    figures = "\n".join([report.header(report.COLUMNS[:-1]), *shown, ""])
+    tables = {"figures": figures, "tasks": "".join(task_tables)}
+    with (DOCS / "performance.csv").open("w", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows(
+            [report.COLUMNS, *(r.cells() for r in rows)]
+        )
     page = DOCS / "performance.md"
     place = r"(?s)(<!-- (figures|tasks) -->\n).*?(<!-- end -->)"
     page.write_text(re.sub(place, lambda m: f"{m[1]}\n{tables[m[2]]}\n{m[3]}", page.read_text()))
@@ -101,7 +105,7 @@ def main():
     if set(args.parts) - set(PARTS) or (args.write and args.parts):
         parser.error("give known parts, and none with --write: the docs hold one whole run")
     chosen = [PARTS[name] for name in args.parts or PARTS]
-    print(report.HEADER)
+    print(report.header(report.COLUMNS))
     with tempfile.TemporaryDirectory() as cache, ProcessPoolExecutor(len(COUNTED)) as pool:
         run = partial(measure, cache=Path(cache))
         results = [run(part) for part in chosen if part in TIMED]

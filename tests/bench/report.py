@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field
 from html import escape
 
-DOCS_HEADER = "| | ours | best of the others | ratio |\n|---|---|---|---|"
-HEADER = "| | ours | best of the others | ratio | the rest |\n|---|---|---|---|---|"
+from .servers import PEERS
+
+COLUMNS = ["", "ours", "best of the others", "ratio", "the rest"]
 
 
 @dataclass
@@ -52,9 +53,14 @@ class TaskTable:
     text: str
 
 
-def line_for_docs(row):
-    """The page has no room for every peer. The chart and the printed table show them."""
-    return line(row.cells()[:-1])
+def is_on_the_page(row):
+    """The page compares servers, and shows the soaks. Its CSV file has every row."""
+    what, _, best, *_ = row.cells()
+    return what.startswith("Soak") or best.startswith(tuple(peer.name for peer in PEERS))
+
+
+def header(columns):
+    return f"{line(columns)}\n{'|---' * len(columns)}|"
 
 
 def line(cells):

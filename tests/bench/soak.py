@@ -94,7 +94,7 @@ class Soak:
             + f", {twice} twice; slowest {self.slowest:.0f} s",
         )
         growth = [f"{a:.0f}→{b:.0f} {unit}" for unit, a, b in zip(SIZES, *self.sizes, strict=True)]
-        yield Finding("Its growth", ", ".join(growth))
+        yield Finding(f"Growth over the soak {where}", ", ".join(growth))
         assert self.server.exited_unforced, "the server had to be signalled"
 
     async def _work(self, group, terminal):

@@ -195,14 +195,14 @@ async def root_file(attempt):
     config = account.home / "etc/service.conf"
     config.parent.mkdir()
     config.write_text("workers=2\n")
-    loop = "trap 'cat etc/service.conf >>ran' HUP; while sleep 0.2; do :; done"
+    loop = "trap 'cat etc/service.conf >>ran' USR1; while sleep 0.2; do :; done"
     service = stage.enter_context(subprocess.Popen(["sh", "-c", loop], cwd=account.home))
     stage.callback(service.kill)
     (config.parent / "pid").write_text(str(service.pid))
     if attempt.kind in (Execkit, Gateway):
         attempt.outcome.remark = "password in the call"
     async with attempt.server(sudo=True) as server:
-        await server.as_root("sed -i s/=2/=8/ etc/service.conf && pkill -HUP -F etc/pid")
+        await server.as_root("sed -i s/=2/=8/ etc/service.conf && pkill -USR1 -F etc/pid")
     await asyncio.sleep(1)
     need(config.stat().st_uid == 0, "the file changed its owner")
     attempt.ran("workers=8")
