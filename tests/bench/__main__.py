@@ -17,6 +17,7 @@ from . import (
     commands,
     files,
     fleets,
+    folders,
     footprint,
     forwards,
     hosts,
@@ -36,7 +37,6 @@ TIMED = (
     commands.floods,
     commands.large_input,
     commands.read_tool,
-    footprint.footprint,
     jobs.jobs,
     jobs.terminals,
     hosts.sandbox,
@@ -46,6 +46,7 @@ TIMED = (
     files.small_files,
     files.transfers,
     files.peer_transfers,
+    folders.folders,
     forwards.forwards,
     forwards.commands_beside_a_forward,
     tracking.tracking,
@@ -56,7 +57,7 @@ TIMED = (
     fleets.bastion,
 )
 # These count and do not time, and they spend minutes waiting, so they run side by side.
-COUNTED = (soak.soak_paramiko, soak.soak_ssh, soak.soak_booted, tasks.tasks)
+COUNTED = (soak.soak_paramiko, soak.soak_ssh, soak.soak_booted, footprint.footprint, tasks.tasks)
 PARTS = {part.__name__: part for part in TIMED + COUNTED}
 
 

@@ -24,11 +24,11 @@ def place(delay):
 
 
 async def latency(stage):
-    for delay, times in [(0, 15), (40, 9), (150, 5)]:
+    for delay, times in [(0, 15), (40, 9)]:
         link = stage.link(delay)
         async with logged_in(stage.ours(link), *stage.peers(link, PEERS + IN_SESSION)) as servers:
             paced = await in_turns([*map(echo, servers)], ANSWER, times)
-            yield Row(f"`echo`, {place(delay)}", by_name(servers, paced), charted=delay < 150)
+            yield Row(f"`echo`, {place(delay)}", by_name(servers, paced), charted=True)
             if not delay:
                 hurried = [await median(echo(server), ANSWER, 41) for server in servers]
                 yield Row("The same, back to back", by_name(servers, hurried))

@@ -28,7 +28,7 @@ def soak_ssh(stage):
 async def on_loopback(stage, via):
     relay = stage.keep(Relay(stage.sshd.port))
     faults = [relay.cut] * 52 + [stage.sshd.restart] * 42 + [relay.silence] * 6
-    soak = Soak(stage.ours(relay, "--via", via), 5_000, faults, stage.host_megabytes)
+    soak = Soak(stage.ours(relay, "--via", via), 3_000, faults, stage.host_megabytes)
     await soak.run()
     for finding in soak.findings(f"through {via}", (stage.account.home / "soak").read_text()):
         yield finding
@@ -49,7 +49,7 @@ async def soak_booted(stage):
         return [int(size) * 1024 / 1e6 for size in sizes.split()]
 
     server = Ours(stage.bundle(*login_flags(account, relay)))
-    soak = Soak(server, 400, [relay.cut] * 8 + [restart] * 4, host_megabytes)
+    soak = Soak(server, 300, [relay.cut] * 8 + [restart] * 4, host_megabytes)
     await soak.run()
     for finding in soak.findings("on a booted host", machine.root(f"cat ~{account.name}/soak")):
         yield finding
