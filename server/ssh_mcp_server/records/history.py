@@ -28,7 +28,9 @@ class Line(BaseModel):
     cwd: str | None = None
     sudo: bool = False
     terminal: bool = False
+    by: str | None = None
     approval: str | None = None
+    question: str | None = None
     stdin: str | None = None
     stdin_bytes: int = 0
     clipped: bool = False

@@ -105,8 +105,8 @@ def _row(call: Call, width: int, full: bool) -> str:
             (command if full else _brief(command)) + _details(call),
         )
     ]
-    if first.stdin:
-        lines = first.stdin.removesuffix("\n").split("\n") if full else [_brief(first.stdin)]
+    if stdin := first.stdin or call.last.stdin:  # the person's line is recorded once it is echoed
+        lines = stdin.removesuffix("\n").split("\n") if full else [_brief(stdin)]
         rows += [f"    < {line}" for line in lines]
     return "\n".join(map(_printable, rows))
 
@@ -114,10 +114,12 @@ def _row(call: Call, width: int, full: bool) -> str:
 def _details(call: Call) -> str:
     first, last = call.first, call.last
     details = [
+        first.by and "by you",
         first.sudo and "as root",
         first.terminal and "on a terminal",
         first.cwd and f"in {first.cwd}",
         first.approval,
+        last.question and f"question {last.question}",
         last.address,
         last.local_path and f"local {last.local_path}",
         first.stdin_bytes and f"{first.stdin_bytes:,} bytes of input",
