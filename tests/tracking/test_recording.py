@@ -1,9 +1,11 @@
 """What a call changes in a tracked folder is recorded, by whatever means, and nothing else is."""
 
 import asyncio
+import contextlib
 import os
 import shutil
 
+import psutil
 import pytest
 
 from support.bundles import job_id
@@ -51,11 +53,15 @@ async def test_the_result_names_the_files_and_the_person_gets_the_diff(project, 
 
 async def test_file_tools_and_uploads_make_one_change_each(project, tmp_path):
     (tmp_path / "big").write_bytes(os.urandom(3_000_000))  # this takes several commands
+    (tmp_path / "tree").mkdir()
+    for name in "ab":
+        (tmp_path / "tree" / name).write_text("x\n")
     flags = ("--tools", "command,files", "--local-dir", tmp_path, "--result", "json")
     async with project.serve(*flags) as box:
         for verb, arguments, told in [
             ("edit_file", {"path": "app/a.conf", "old_text": "one", "new_text": "1"}, "(+1 -1)"),
             ("write_file", {"path": "app/b", "content": "b\n"}, "app/b (new, +1)"),
+            ("upload", {"local_path": "tree", "remote_path": "app/tree"}, "b (new, +1)"),
             ("upload", {"local_path": "big", "remote_path": "app/in/big"}, "in/big (new)"),
         ]:
             text = (await box.call(verb, **arguments)).content[0].text
@@ -101,9 +107,10 @@ async def test_a_killed_supervisors_change_is_not_lost(project):
     async with project.serve() as box:
         await box.text(f"rm app/a.conf; {WAIT_FOR_GO}", background=True)
     await asyncio.to_thread(wait_until, lambda: not (project.folder / "a.conf").exists())
-    for process in project.account.processes():
-        process.kill()
-    await asyncio.to_thread(wait_until, lambda: not project.account.processes())
+    for process in project.account.processes("ssh-mcp"):  # the job itself goes on
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
+    await asyncio.to_thread(wait_until, lambda: not project.account.processes("ssh-mcp"))
     listing = project.verb("changes").stdout
     assert "a.conf (removed, -3); its job's end was not seen" in listing
     assert project.verb("undo", listing[:8]).returncode == 0

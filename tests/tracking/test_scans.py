@@ -8,7 +8,7 @@ import pytest
 
 from ssh_mcp_server.remote.protocol import Failure
 from ssh_mcp_server.remote.tracked import archive as archives
-from ssh_mcp_server.remote.tracked import scan
+from ssh_mcp_server.remote.tracked import scan, spans
 from ssh_mcp_server.remote.tracked.sight import Sight
 
 pytestmark = pytest.mark.quick
@@ -75,3 +75,20 @@ def test_the_oldest_changes_go_and_take_their_contents(archive, monkeypatch):
         archive.sweep({digests[4]})
         assert [int(change["id"]) for change in archive.changes()] == list(range(staying))
         assert set(archive.names("contents")) == {*digests[:staying], digests[4]}
+
+
+def test_commands_of_one_call_that_overlap_keep_the_first_state(archive, tmp_path):
+    file = tmp_path / "app/file"
+    about = {"id": "0000000a", "undoes": None, "title": "", "owner": None}
+    about |= {"roots": [str(file.parent)], "sight": ALL}
+    outer, inner = (spans.new(about | {"job": job}, 0, False) for job in "ab")
+    locks = [spans.claim(archive, span["name"]) for span in (outer, inner)]
+    spans.advance(archive, None, outer)
+    file.write_text("half")
+    spans.advance(archive, None, inner)
+    file.write_text("half and the rest")
+    spans.advance(archive, inner, None)
+    [row] = spans.advance(archive, outer, None)["files"]
+    assert row["before"] is None and archive.content(row["after"]["sha256"]) == b"half and the rest"
+    for lock in locks:
+        os.close(lock)

@@ -42,8 +42,7 @@ def record(
             )
             for row in earlier["files"]:
                 path = row["path"]
-                is_again = path in rows
-                rows[path] = _row(archive, path, row["before"], files[path][1]) if is_again else row
+                rows[path] = _joined(archive, row, rows[path]) if path in rows else row
         change["files"] = [row for _, row in sorted(rows.items()) if row["before"] or row["after"]]
         archive.write(f"changes/{span['id']}", json.dumps(change).encode())
     return summary(change)
@@ -105,6 +104,16 @@ def _leave_to_others(
         for row in other["files"]:
             if row["path"] in files and is_same(files[row["path"]][1], row["after"]):
                 del files[row["path"]]
+
+
+def _joined(archive: Archive, first: Message, second: Message) -> Message:
+    """Two commands of one upload may run at once, and each see a file that the other has half
+    written. So the oldest state is the one before, and the newest the one after."""
+    if is_same(first["after"], second["before"]) or not second["after"]:
+        return _row(archive, first["path"], first["before"], second["after"])
+    states = [row[side] for row in (first, second) for side in ("before", "after")]
+    states.sort(key=lambda state: state["stamp"][3] if state else 0)
+    return _row(archive, first["path"], states[0], states[-1])
 
 
 def _row(archive: Archive, path: str, before: State, after: State) -> Message:
