@@ -18,6 +18,9 @@ from .settings.flags import FLAGS
 VERBS = {
     "serve": "serve MCP on stdio (the default)",
     "run": "run one command as the tool would",
+    "jobs": "list the jobs on the host",
+    "attach": "watch a job live, and type into it if it is a terminal",
+    "stop": "kill a job",
     "check": "test the settings, the login and the sandbox, and explain a failure",
     "setup": "ask for what a login needs, then install a key or store a secret",
     "sandbox": "write and verify an srt policy on the host",

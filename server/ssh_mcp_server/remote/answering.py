@@ -7,7 +7,7 @@ from . import processes
 from .job import Job
 from .protocol import Message
 from .sudo_password import STARS
-from .sudo_typing import CannotKeepPrivate, _offer, type_password
+from .sudo_typing import CannotKeepPrivate, offer, type_password
 from .terminal import Terminal
 from .terminal_sight import Question
 
@@ -61,7 +61,7 @@ def _described(question: Question) -> Message:
 def _type(terminal: Terminal, question: Question, secret: bytes) -> List[int]:
     pids = list(question.askers)
     if "su" in question.askers.values():  # it takes whatever one read gives as the whole answer
-        return pids if len(pids) == 1 and _offer(terminal, secret + b"\n", pids[0]) else []
+        return pids if len(pids) == 1 and offer(terminal, secret + b"\n", pids[0]) else []
     try:
         return type_password(terminal, question, set(pids), secret)
     except CannotKeepPrivate:

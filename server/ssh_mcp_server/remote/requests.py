@@ -128,6 +128,11 @@ class Requests:
                 raise Failure("unstarted")
             self._successor.stop_unlisted(request["job"])
         job = self._registry.find(request["job"])
+        if request.get("person"):
+            from .attached import attend
+
+            attend(self._loop, peer, request, job)
+            return
         if isinstance(job, Job) and not request.get("only_the_end"):
             job.pipes.acknowledge(request["offsets"])
             job.keep_awake()

@@ -33,12 +33,12 @@ def type_password(
                 raise CannotKeepPrivate
         with device.unechoed_keys():
             for pid in sorted(askers):
-                if turns.give_to(pid) and _offer(device, password, pid):
+                if turns.give_to(pid) and offer(device, password, pid):
                     takers.append(pid)
         # Enter comes last, or one sudo could start a command that reads the next one's password.
         for pid in takers:
             turns.give_to(pid)
-            _offer(device, b"\n", pid)
+            offer(device, b"\n", pid)
     if len(takers) > 1:
         _wait_until(lambda: _keep_echo_on(device, takers))
     return takers
@@ -86,7 +86,7 @@ class _Turns:
         _send(self._stopped, signal.SIGCONT)
 
 
-def _offer(device: Device, keys: bytes, reader: int) -> bool:
+def offer(device: Device, keys: bytes, reader: int) -> bool:
     """Typing wakes a process that reads. If this one sleeps on, the keys are taken back."""
     os.write(device.master, keys)
     _wait_until(lambda: not device.has_unread_input() or _are_idle([reader]))

@@ -21,6 +21,7 @@ from . import approval, hints, keys, listing, report
 from .approval import Proposal
 from .changes import Changes
 from .judging import Judged
+from .questions import Questions
 from .waiting import Patience, check_pattern, reporting_progress
 
 if TYPE_CHECKING:
@@ -230,6 +231,7 @@ class Call:
 
     async def report(self, job: Job, patience: Patience, started: Request | None = None) -> Result:
         runner, asker, caller = self.runner, self.owner, self.caller
+        await runner.attachment(Questions).pass_on(self, job, patience)
         runner.sudo_rejected |= job.status.sudo_rejected
         job.note(*await runner.way_in.check_after(job))
         if runner.reverts.covers(job):

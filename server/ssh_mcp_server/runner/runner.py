@@ -12,7 +12,7 @@ from ..jobs.engine import Jobs
 from ..jobs.job import Job
 from ..jobs.owner import Owner
 from ..jobs.request import Request
-from ..person import Caller
+from ..person import Caller, Terminal
 from ..records.audit import Audit, Entry
 from ..results.redact import redact
 from ..settings import Settings, validate, wrapper
@@ -61,7 +61,8 @@ class Runner:
     @contextlib.asynccontextmanager
     async def call(self, tool: str, subject: str, caller: Caller) -> AsyncIterator[Call]:
         """The way in for every tool. `subject` is the command or path, for the audit log."""
-        with self.host.in_use(), self.audit.call(tool, subject) as entry:
+        by_person = isinstance(caller, Terminal)
+        with self.host.in_use(), self.audit.call(tool, subject, by_person=by_person) as entry:
             yield Call(self, tool, entry, caller)
 
     def request(
