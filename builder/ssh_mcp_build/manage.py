@@ -50,7 +50,7 @@ class Change:
         new = Setup(target, {k: v for k, v in flags.items() if k not in keys}, old.variables)
         validate.check(new.resolve())
         if keys and not self.may_loosen and (lost := loosening.losses(old, new)):
-            fix = "Give a list whole, or add --replace if you want that."
+            fix = "Add --replace if you want that. To add to a list, give all of it."
             raise BadInput(f"{'; '.join(lost)}.", fix)
         return target, dict(new.flags)
 

@@ -18,9 +18,9 @@ MAX_PICTURE = 750_000  # bytes; in base64 it still fits the 1 MB that Claude Des
 CODE = re.compile(
     r"\x1b(?:\[(?P<parameters>[0-?]*[ -/]?)(?P<action>[@-~])"
     r"|[\]P_^k][^\x07\x1b\r\n]*(?:\x07|\x1b\\)"  # a title, a link or a question
-    r"|[()*+#%][0-Z]|[78=>DEHMc])"
+    r"|[#%*+()][0-Z]|[78=>DEHMc])"
 )
-UNFINISHED_CODE = re.compile(r"\x1b(?:\[[0-?]*[ -/]?|[\]P_^k][^\x07\x1b\r\n]*\x1b?|[()*+#%])?\Z")
+UNFINISHED_CODE = re.compile(r"\x1b(?:\[[0-?]*[ -/]?|[\]P_^k][^\x07\x1b\r\n]*\x1b?|[#%*+()])?\Z")
 LINE_DRAWING = str.maketrans("jklmnqtuvwx", "┘┐┌└┼─├┤┴┬│")
 
 _DRAWN = re.compile(r"\x1b\(0.*?(?=\x1b\(B|$)", re.M)

@@ -23,7 +23,7 @@ _KEY_LINE = r"(?<![\w+/])(?:[A-Za-z0-9+/]{60,}=*|[A-Za-z0-9+/]++=++(?![^\s\\]))"
 # Masking these wherever they stand would hide other text: words and names in code, short numbers,
 # addresses, paths, references to variables, calls, and stars that already stand for a secret.
 _COMMONPLACE = (
-    r"(?:[A-Z]?[a-z]{2,}+|[A-Z]{2,}+|[_. ]|\b[aI]\b)++[!?:]?|\d{0,7}[a-z]{0,2}|\d+(?:\.\d+)+"
+    r"(?>(?:[A-Z]?[a-z]{2,}+|[A-Z]{2,}+|[_. ]|\b[aI]\b)+)[!?:]?|\d{0,7}[a-z]{0,2}|\d+(?:\.\d+)+"
     r"|(?:[~.]*/[a-z._-]+(?:/|$)|\$[({]|\$[A-Z_]+$|\$[a-z_]+\b|[<{%]|[a-zA-Z_.]+[(\[]).*|(.)\1*"
 )
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .runner import Runner
 
 LOOKS_FOR = 20  # seconds, in each request about a job
+OUTCOME_WITHIN = 4  # seconds
 OUTAGE = 600  # seconds after which we stop asking a host that has not come back
 
 
@@ -67,7 +68,7 @@ class Reverts:
         for pending in [one for one in self._pending if one.command is job]:
             while pending.stage is not Stage.OVER and time.monotonic() < deadline:
                 is_due_later = pending.stage is Stage.CLOCK_RUNS and pending.runs_by > deadline
-                if is_due_later or not job.status.has_ended:
+                if is_due_later or not (job.status.has_ended or pending.why_no_login):
                     break
                 await asyncio.sleep(0.02)
 
@@ -78,6 +79,10 @@ class Reverts:
                 with contextlib.suppress(Problem):
                     await self._jobs.find(revert_id, asker, caller)
                     self._unsaid.append(await self._outcome(revert_id, asker))
+        for pending in self._pending[:]:  # the host answers again, so its outcome is on its way
+            is_due = pending.why_no_login and pending.runs_by < time.monotonic()
+            if is_due and self._runner.connected:
+                await self.wait_for_verdict(pending.command, time.monotonic() + OUTCOME_WITHIN)
         said, self._unsaid = self._unsaid, []
         return said + [warning for one in self._pending if (warning := _warning(one))]
 
@@ -135,6 +140,8 @@ class Reverts:
                 pending.why_no_login = problem.cause
                 await asyncio.sleep(2 if is_passing(problem) else REVERTS_AFTER + 10)
             else:
+                if pending.stage is Stage.COMMAND_RUNS:  # so that outage has passed
+                    pending.why_no_login = ""
                 return answer
 
     async def _outcome(self, revert_id: str, asker: Owner) -> str:
@@ -151,6 +158,8 @@ class Reverts:
 def _warning(pending: Pending) -> str:
     if not pending.why_no_login:
         return ""
+    if 0 < pending.runs_by < time.monotonic():
+        return "No fresh login succeeded in time, so the revert is due; a later result says more"
     when = f"{REVERTS_AFTER} s after the command's end"
     if pending.runs_by:
         when = f"in {listing.duration(pending.runs_by - time.monotonic())}"

@@ -188,4 +188,4 @@ def _save(settings: Settings) -> None:
         state.write_json(file, {"settings": layers.as_json(answers)})
     except OSError as error:
         raise Problem(f"Cannot save {file}: {error.strerror}.", "Make it writable.") from None
-    print(f"Saved the answers in {file}.")
+    print(f"Saved the login's settings, which hold no secret, in {file}.")

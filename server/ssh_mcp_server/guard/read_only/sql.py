@@ -12,7 +12,7 @@ LOOK = re.compile(
 )
 QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
 # With no comment, quote or bracket left, a function's name stands straight before its `(`.
-SELECT = re.compile(r"(?ai)\s*select\b(?:(?!--|/\*)[\w\s,.*()=<>!+%/|-])*+;?\s*")
+SELECT = re.compile(r"(?ai)\s*select\b(?>(?:(?!--|/\*)[\w\s,.*()=<>!+%/|-])*);?\s*")
 BEFORE_PARENTHESIS = re.compile(r"\b(\w++)\s*+\(")
 HARMLESS = re.compile(
     "(?i)select|from|join|on|using|where|and|or|not|in|exists|by|having|over|when|then|else"
