@@ -144,7 +144,8 @@ KIND = r'\bkind"?: *"?(\w+)'
 KIND_NEXT = rf'(?:[\s,"\d]|immutable"?: *\w++){{0,200}}+{KIND}'
 DATA = {  # each form of it, and the values in that form
     rf"{_INDENT}(?:data|stringData):\r?\n(?P<secret>(?:{_DEEPER} .*+(?:\n|\Z))+)": (
-        rf"^(?>{LINE_NUMBER}) *+(?>(?:[\w.-]++:(?: ++|\r?$)(?:[|>][+-]?\r?$)?)?)(?P<secret>[^\r\n]*)"
+        rf"^(?>{LINE_NUMBER}) *+(?>(?:[\w.-]++:(?: ++|\r?$)(?:[|>][+-]?\r?$)?)?)"
+        r"(?P<secret>[^\r\n]*)"
     ),
     r'"(?:data|stringData)": ?\{(?P<secret>(?>(?:"(?>(?:\\.|[^"\n])*)"|[^"{}])*))\}': (
         r'"[\w.-]++": ?"(?P<secret>(?>(?:\\.|[^"\n])*))'
