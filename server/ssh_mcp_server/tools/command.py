@@ -192,6 +192,7 @@ async def outcome_of(
     *,
     read_only: bool = False,
     room: int | None = None,
+    change_id: str | None = None,
 ) -> Result | str:
     """`room` is the characters that the result will get, if that is less than max_output."""
     given = without_blanks(arguments)
@@ -218,6 +219,7 @@ async def outcome_of(
             return "\n".join([*runner.host.take_notices(), "Logged in afresh."])
         if room is not None:
             entered.room, entered.is_shared = room, True
+        entered.changes.id = change_id or entered.changes.id
         if read_only:
             entered.only_jobs_of("read")
         return await _carry_out(entered, use, given, read_only)

@@ -13,7 +13,7 @@ from ..jobs.engine import REMEMBERED_JOBS
 from ..person import Caller
 from ..results.excerpt import Excerpt
 from ..results.result import Result
-from ..runner import Patience, Runner
+from ..runner import Patience, Runner, changes
 from . import command
 from .base import Arguments, Reply
 from .single import tool_of
@@ -44,9 +44,9 @@ class FanOut:
         if use in ("find or line", 'job: "list"'):
             room = max(room, MIN_SEARCH_ROOM)
         if given.get("job", "list") == "list":
-            return await self.start(
-                verb, members, partial(_on_host, verb, given, room), caller, given.get("wait")
-            )
+            # With one id, what a command changes on all hosts is undone by one call too.
+            work = partial(_on_host, verb, given, room, change_id=changes.new_id())
+            return await self.start(verb, members, work, caller, given.get("wait"))
         broadcast = self._broadcasts.get(given["job"])
         if not broadcast or broadcast.verb != verb:
             raise BadInput(
@@ -127,7 +127,13 @@ def _joined(earlier: Result | None, later: Result | None) -> Result:
 
 
 async def _on_host(
-    verb: str, arguments: Arguments, room: int, runner: Runner, logins: Logins, caller: Caller
+    verb: str,
+    arguments: Arguments,
+    room: int,
+    runner: Runner,
+    logins: Logins,
+    caller: Caller,
+    change_id: str | None = None,
 ) -> Result:
     given = tool_of(runner, verb).definition.check(arguments)
     if reconnect := given.pop("reconnect", False):
@@ -138,7 +144,9 @@ async def _on_host(
         await _log_in(verb, given, runner, logins, caller)
     if reconnect and not given:
         return replace(report.remark("logged in afresh"), notes=runner.host.take_notices())
-    outcome = await command.outcome_of(runner, given, caller, read_only=verb == "read", room=room)
+    outcome = await command.outcome_of(
+        runner, given, caller, read_only=verb == "read", room=room, change_id=change_id
+    )
     if isinstance(outcome, str):
         return replace(report.remark("done"), stdout=Excerpt(outcome))
     return outcome
