@@ -188,3 +188,9 @@ async def test_a_line_appended_during_an_edit_is_kept(new_box, account, program,
     said = await box.edit_file(path="f", old_text="old", new_text=new)
     assert file.read_text() == expected
     assert ("at the file's start" in said) == expected.startswith("logged")
+
+
+async def test_a_refused_new_file_is_called_by_its_own_name(any_box, account):
+    (account.home / "roots").mkdir(0o755)
+    said = await any_box().error("write_file", path="roots/f", content="x")
+    assert said.startswith("write_file failed on roots/f: Permission denied.")

@@ -92,12 +92,17 @@ stage() {
         staged=${1%/*}/$2.part
         mkdir -p "${1%/*}/" || exit
         if [ "$4" = 666 ]; then # as `cat >` makes it, so that a default ACL applies
-            (set -C && true >"$staged") || exit
+            create_staged "$(umask)"
         else
-            (umask 077 && set -C && true >"$staged") || exit
+            create_staged 077
             chmod "$(printf %o $((0$4 & ~0$(umask))))" "$staged" 2>/dev/null
         fi
     fi
+}
+
+# Only the reason of a failure is passed on, since the temporary name means nothing to the caller.
+create_staged() {
+    said=$({ umask "$1" && set -C && true >"$staged"; } 2>&1) || fail "${said##*: }"
 }
 
 # Sets `folder` to the first that is writable and has so many kilobytes free.
