@@ -194,3 +194,9 @@ async def test_a_refused_new_file_is_called_by_its_own_name(any_box, account):
     (account.home / "roots").mkdir(0o755)
     said = await any_box().error("write_file", path="roots/f", content="x")
     assert said.startswith("write_file failed on roots/f: Permission denied.")
+
+
+async def test_a_new_file_leaves_its_folders_mode(any_box, account):
+    (folder := account.write("private/old", "").parent).chmod(0o700)
+    await any_box().write_file(path="private/new", content="x")
+    assert folder.stat().st_mode & 0o777 == 0o700

@@ -53,12 +53,15 @@ class Access:
             raise BadInput(cause, "Use a command with a wildcard, or the user can set encoding.")
         if not found:
             cause = f"{self.name} does not exist, or this account cannot reach it."
-            raise BadInput(cause, f"Check the path. {_sudo_advice(self._call)}")
+            advice = _sandbox_advice(self._call) or _sudo_advice(self._call)
+            raise BadInput(cause, f"Check the path. {advice}")
         if found != kind:
             names = {stat.S_IFREG: "a file", stat.S_IFDIR: "a folder"}
             what = names.get(found, "a device, pipe or socket")
-            advice = "" if found in names else _sandbox_advice(self._call)
-            raise BadInput(f"{self.name} is {what}.", advice or f"This needs {names[kind]}.")
+            if found not in names and self._call.runner.wrapper.srt:  # it hides behind a device
+                cause = f"{self.name} is hidden by the srt sandbox, or is {what}."
+                raise BadInput(cause, "Only the user can change what the sandbox hides.")
+            raise BadInput(f"{self.name} is {what}.", f"This needs {names[kind]}.")
 
     async def read(self, offset: int, length: int) -> bytes:
         """Shorter only at the end of the file."""

@@ -90,7 +90,7 @@ stage() {
         staged=$(mktemp "$folder/$2.XXXXXX") || exit
     else
         staged=${1%/*}/$2.part
-        mkdir -p "${1%/*}/" || exit
+        make_folder "${1%/*}/"
         if [ "$4" = 666 ]; then # as `cat >` makes it, so that a default ACL applies
             create_staged "$(umask)"
         else
@@ -99,6 +99,9 @@ stage() {
         fi
     fi
 }
+
+# uutils' mkdir -p would set the mode of a folder that exists.
+make_folder() { [ -d "$1" ] || mkdir -p "$1" || exit; }
 
 # Only the reason of a failure is passed on, since the temporary name means nothing to the caller.
 create_staged() {

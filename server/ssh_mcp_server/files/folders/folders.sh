@@ -49,7 +49,11 @@ digests() {
 }
 
 # As for any new file, the owner is the account and the umask applies.
-unpack() { tar --no-same-permissions -xo "$@" -f -; }
+# Of tar's complaints, the first tells the cause and the rest follow from it.
+unpack() {
+    said=$(tar --no-same-permissions -xo "$@" -f - 2>&1) ||
+        fail "$(printf '%s\n' "$said" | sed '/time stamp/d; s/^tar: //; q')"
+}
 
 # Unpacks numbered files into a new private folder, `parcels`.
 # Arguments: a file beside which there may be room, and kilobytes needed.

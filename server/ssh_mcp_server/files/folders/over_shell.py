@@ -107,7 +107,7 @@ class ShellTree:
         """From above the top, which may be one of the new folders."""
         above, name = posixpath.split(self._top)
         archive = await in_thread(self._packed, parcels, name or TOP)
-        steps: list[Step] = [("mkdir", "-p", above), ("enter", above), ("unpack", *options)]
+        steps: list[Step] = [("make_folder", above), ("enter", above), ("unpack", *options)]
         await self._store.run(first=steps, stdin=archive, more=SCRIPT)
 
     async def _entries(self, rows: bytes) -> list[Entry]:

@@ -202,7 +202,7 @@ class FolderTransfer:
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
         """Unlike a single write, this may have got some way."""
-        again = "Repeat the call to copy the rest. A new file may be incomplete until then."
+        again = "Part of it may have been copied. Once the cause is gone, a repeat completes it."
         try:
             yield
         except LOSSES as loss:
