@@ -74,7 +74,7 @@ class View:
 
     def _if_no_text(self, decoded: Decoded, is_final: bool, screen: object) -> Shown | None:
         nothing = Excerpt(checksum=decoded.checksum)
-        about = f"{decoded.size:,} bytes of binary data; pipe it to base64 or xxd, or cat a picture by itself"
+        about = f"{decoded.size:,} bytes of binary data; use base64 or xxd, or cat a picture alone"
         if decoded.picture and self._name == "stdout" and not screen:
             from .pictures import examine
 
