@@ -176,7 +176,8 @@ def test_a_revoked_terminal_is_left_alone():
     """macOS revokes it when its first process ends. Closing the slave reads the same on Linux."""
     script = """if True:
         import os
-        from ssh_mcp_server.remote import job, loop, sudo
+        from ssh_mcp_server.remote import job, loop
+        from ssh_mcp_server.remote.terminals import sudo
         events = loop.Loop()
         prompts = sudo.SudoPrompts(events, job.Job(events, {"job": "0_1"}, "utf-8"), "secret")
         os.close(prompts._terminal.slave)

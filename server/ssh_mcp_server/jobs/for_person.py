@@ -1,4 +1,4 @@
-"""The person's requests to a terminal, which remote/attached.py answers."""
+"""The person's requests to a terminal, which remote/terminals/attached.py answers."""
 
 from ..person import Caller
 from ..remote.protocol import Message

@@ -17,8 +17,8 @@ from .record import Record
 from .spawn import Program, Spawner
 
 if TYPE_CHECKING:
-    from .sudo import SudoPrompts
-    from .terminal import Terminal
+    from .terminals.sudo import SudoPrompts
+    from .terminals.terminal import Terminal
     from .tracked.recorder import Recorder
 
 LOOK_EVERY, BUSY_LEFTOVERS = 0.1, 3
@@ -103,7 +103,7 @@ class Job(Watched):
             else:
                 self.pipes.make(stdin, theirs)
             if answers_sudo and self._password:
-                from .sudo import SudoPrompts
+                from .terminals.sudo import SudoPrompts
 
                 self.sudo = SudoPrompts(self._loop, self, self._password)
                 spawner = spawner if self.terminal else self.sudo
@@ -154,7 +154,7 @@ class Job(Watched):
         self.pipes.drain()
 
     def _open_terminal(self, typed: bytes, theirs: List[int]) -> None:
-        from .terminal import Terminal
+        from .terminals.terminal import Terminal
 
         self.terminal = Terminal(self._loop)
         self.terminal.typed_ahead = typed

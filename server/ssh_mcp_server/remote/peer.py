@@ -33,10 +33,6 @@ class Peer:
     ) -> "Peer":
         return cls(loop, descriptor, os.dup(descriptor), on_frame)
 
-    @property
-    def is_sending(self) -> bool:
-        return bool(self._replies or self._writer.pending)
-
     def send(self, frames: Iterable[bytes]) -> None:
         """These keep their order. Separate replies take turns, so a big one delays no other."""
         if not self.closed:

@@ -129,7 +129,7 @@ class Requests:
             self._successor.stop_unlisted(request["job"])
         job = self._registry.find(request["job"])
         if request.get("person"):
-            from .attached import attend
+            from .terminals.attached import attend
 
             attend(self._loop, peer, request, job)
             return

@@ -10,9 +10,9 @@ import signal
 import time
 from typing import Callable, Iterable, List, Optional, Set
 
-from . import processes
-from .terminal_device import Device
-from .terminal_sight import Question, real_askers
+from .. import processes
+from .device import Device
+from .sight import Question, real_askers
 
 STEP_WITHIN = 5  # seconds; only a host that is starved of CPU comes near it
 

@@ -11,11 +11,11 @@ import signal
 import termios
 import time
 
-from . import identity, processes
-from .loop import exit_code
-from .spawn import Program, become_child, spawn
-from .terminal_device import Device
-from .terminal_sight import real_askers
+from .. import identity, processes
+from ..loop import exit_code
+from ..spawn import Program, become_child, spawn
+from .device import Device
+from .sight import real_askers
 
 LOOK_EVERY = 0.5  # seconds
 

@@ -8,13 +8,13 @@ import time
 from collections import deque
 from typing import Callable, Deque, List, Optional
 
-from . import processes, terminal_sight
-from .cursor import Cursor
-from .loop import Loop, Writer
-from .programs import ASKERS, NAMES_SUDO, may_be_shell
-from .protocol import Message
-from .terminal_device import Device
-from .terminal_sight import WORKING, Question, Sight
+from .. import processes
+from ..cursor import Cursor
+from ..loop import Loop, Writer
+from ..programs import ASKERS, NAMES_SUDO, may_be_shell
+from ..protocol import Message
+from .device import Device
+from .sight import WORKING, Question, Sight, look
 
 LONGEST_LINE = 4095 if processes.HAS_PROC else 1023
 LONGEST_PROMPT = 512  # bytes
@@ -87,7 +87,7 @@ class Terminal(Device):
         if self._keyboard.pending or self.has_unread_input():
             return WORKING
         prompt = self.last_line.decode(errors="replace").replace("\r", "")
-        sight = terminal_sight.look(self, prompt, time.monotonic() - self.last_typed)
+        sight = look(self, prompt, time.monotonic() - self.last_typed)
         if sight.question and self.on_question and self.on_question(sight.question):
             return WORKING
         if sight.waiting:

@@ -7,12 +7,12 @@ reach its prompt between them.
 import os
 from typing import Container, Dict, List, NamedTuple, Optional
 
-from . import processes
-from .processes import Process
-from .programs import ASKERS
-from .protocol import SUDO_PROMPT
+from .. import processes
+from ..processes import Process
+from ..programs import ASKERS
+from ..protocol import SUDO_PROMPT
+from .device import Device, Modes
 from .system_calls import waits_for
-from .terminal_device import Device, Modes
 
 Waits = Dict[int, Optional[str]]  # by pid, as `waits_for` says
 

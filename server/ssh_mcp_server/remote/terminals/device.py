@@ -9,7 +9,7 @@ import termios
 import time
 from typing import Iterator, NamedTuple
 
-from .protocol import COLUMNS, ROWS
+from ..protocol import COLUMNS, ROWS
 
 INPUT_FLAGS, LOCAL_FLAGS, KEYS = 0, 3, 6  # places in what tcgetattr gives
 

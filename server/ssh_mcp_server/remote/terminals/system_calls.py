@@ -4,7 +4,7 @@ import os
 import struct
 from typing import Dict, List, NamedTuple, Optional
 
-from . import processes
+from .. import processes
 
 
 class Platform(NamedTuple):

@@ -11,14 +11,15 @@
 import re
 from weakref import WeakKeyDictionary
 
-from . import answering, command
-from .job import Job
-from .loop import Loop, Timer
-from .peer import Peer
-from .protocol import COLUMNS, ROWS, Message
-from .record import Record
+from .. import command
+from ..job import Job
+from ..loop import Loop, Timer
+from ..peer import Peer
+from ..protocol import COLUMNS, ROWS, Message
+from ..record import Record
+from ..wait import Wait
+from . import answering
 from .terminal import INTERRUPT, Terminal
-from .wait import Wait
 
 KEEPS_SIZE_FOR = 15  # seconds after the last request; whoever watches asks again sooner
 ENDS_A_LINE = re.compile(rb"[\r\n\x03]")

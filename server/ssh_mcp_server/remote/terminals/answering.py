@@ -3,13 +3,13 @@
 import time
 from typing import List, Optional
 
-from . import processes
-from .job import Job
-from .protocol import Message
+from .. import processes
+from ..job import Job
+from ..protocol import Message
+from .sight import Question
 from .sudo_password import STARS
 from .sudo_typing import CannotKeepPrivate, offer, type_password
 from .terminal import Terminal
-from .terminal_sight import Question
 
 ANSWERED = b"(typed by the user)"
 LONGEST_COMMAND = 4000  # bytes

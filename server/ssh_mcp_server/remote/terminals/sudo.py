@@ -7,14 +7,14 @@ there, so a question that the password does not answer gets end of input.
 import os
 from typing import Callable, Optional
 
+from ..job import Job
+from ..loop import Loop, read
+from ..protocol import SUDO_PROMPT, Failure
+from ..spawn import Program, Spawner
 from . import sudo_session
-from .job import Job
-from .loop import Loop, read
-from .protocol import SUDO_PROMPT, Failure
-from .spawn import Program, Spawner
+from .sight import Sight
 from .sudo_password import Password
 from .terminal import END_OF_FILE, LONGEST_PROMPT, Terminal
-from .terminal_sight import Sight
 
 LOOK_EVERY, LOOK_SOON = 0.25, 0.002  # seconds
 

@@ -4,11 +4,11 @@ import re
 import time
 from typing import Dict, List, Optional
 
-from .job import Job
-from .protocol import SUDO_PROMPT
+from ..job import Job
+from ..protocol import SUDO_PROMPT
+from .sight import Question
 from .sudo_typing import CannotKeepPrivate, type_password
 from .terminal import Terminal
-from .terminal_sight import Question
 
 # A prompt's words can keep the password back, but never earn it.
 WANTS_A_CODE = re.compile(r"(?i)one-time|verification code|passcode|second factor|yubikey for")
