@@ -79,11 +79,11 @@ def test_audit_lines():
         ("echo one\nexit 3", "exit 3"),
         ("vim", "refused (interactive)"),
         ("sleep 9", "timeout"),
-        ("true", "failed (NotStarted)"),
+        ("true", "not started"),
         ("sleep 1; exit 4", "exit 4"),
         ("f27a060910d8", "exit 4"),
         ("/etc/passwd", "done"),
-        ("/missing", "failed (BadInput)"),
+        ("/missing", "bad input"),
     ]
     assert not reader.unreadable
 

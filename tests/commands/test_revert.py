@@ -29,14 +29,17 @@ async def test_a_fresh_login_stops_the_clock(bundle_for, account):
 
 async def test_the_revert_runs_once_and_the_call_says_so(bundle_for, account, tmp_path):
     audit = tmp_path / "audit"
-    async with bundle_for("--longest-wait", 150, "--audit-log", audit).serve() as box:
+    async with bundle_for(
+        "--longest-wait", 150, "--audit-log", audit, "--track", "~"
+    ).serve() as box:
         text = await box.text(LOCK_OUT, revert=LET_IN, wait=150)
         assert "so the host ran the revert" in text and "its last line: back" in text
-        assert text.endswith("[New logins work again]\n[exit 0]")
+        assert "[New logins work again]\n[Change " in text and text.endswith("[exit 0]")
         assert await box.text("cat reverted", reconnect=True) == "once\n[exit 0]"
     lines = [json.loads(line) for line in audit.read_text().splitlines()]
     assert lines[0]["revert"] == LET_IN
-    assert [line["exit_code"] for line in lines if line["tool"] == "revert"] == [0]
+    [revert] = [line for line in lines if line["tool"] == "revert"]
+    assert revert["exit_code"] == 0 and revert["change"] not in text
 
 
 async def test_it_needs_no_client_and_the_next_chat_is_told(bundle_for, account):

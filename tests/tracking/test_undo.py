@@ -64,6 +64,9 @@ async def test_it_refuses_whole_and_destroys_nothing_that_it_has_not_kept(projec
             project.write("d/e", "")
         (app / "d/later").unlink()
         assert "still needs its reload" in await box.text(undo=change)
+        assert (await box.text(undo=change)).startswith(f"{change} was already undone.")
+        listed = (await box.text(undo="list")).splitlines()
+        assert listed[0].endswith(f"undo {change}") and listed[2].startswith(change)
 
         text = await box.text("mv big moved; rm a.conf", cwd="app")
         assert "2 not kept" in text
@@ -123,12 +126,13 @@ async def test_every_limit_holds(project):
     for flags, rule in [
         (("--root", "elsewhere"), "root"),
         (("--tools", "read"), "tools"),
-        (("--deny", "more"), "track"),
+        (("--deny", "a.conf"), "deny"),
         (("--allow", "^ls"), "track"),
     ]:
         assert f"Refused by rule {rule}" in project.verb("undo", asked, *flags).stderr
-    assert "Refused by rule track" in project.verb("changes", denied, "--deny", "more").stderr
-    assert not project.verb("changes", "--deny", "more").stdout
+    assert "-hidden" in project.verb("changes", denied, "--ask", "changes").stdout
+    assert "Refused by rule track" in project.verb("changes", denied, "--wrapper", "nice").stderr
+    assert project.verb("changes", "--wrapper", "nice").stdout.startswith("Not shown: 4 made")
     assert not (project.folder / "a.conf").exists()
     assert project.verb("undo", asked, "--root", "app").returncode == 0
 

@@ -14,6 +14,15 @@ from pydantic import AwareDatetime, BaseModel
 from ..errors import BadInput
 
 LINE_START = b'{"format": '  # quotes are escaped inside JSON text, so no command can hold this
+ERRORS = {
+    "CancelledError": "cancelled",
+    "BadInput": "bad input",
+    "NotStarted": "not started",
+    "ConnectFailed": "no login",
+    "Unreachable": "no login",
+    "SudoRejected": "sudo refused",
+    "LinkLost": "link lost",
+}
 
 
 class Line(BaseModel):
@@ -58,7 +67,7 @@ class Call:
         if line.rule:
             return f"refused ({line.rule})"
         if line.error:
-            return "cancelled" if line.error == "CancelledError" else f"failed ({line.error})"
+            return ERRORS.get(line.error, "failed")
         if line.outcome == "running":
             return "still running" if line.command == line.job else "left running"
         if line.outcome not in (None, "exited"):

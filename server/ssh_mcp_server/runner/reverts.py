@@ -150,6 +150,7 @@ class Reverts:
             return "The revert left no record, so whether it ran is not known"
         with self._runner.audit.call("revert", row["title"]) as entry:
             entry.update(job=revert_id, exit_code=row.get("exit"))
+            entry.update(("change", change["id"]) for change in row.get("changes", []))
         await self._jobs.ask(messages.status_request(revert_id) | {"told": True}, Caller())
         ran = listing.of([row], self._runner.settings).replace("\n    ", "; its last line: ")
         return f"No fresh login succeeded in time, so the host ran the revert: {ran}"

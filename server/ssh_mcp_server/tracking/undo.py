@@ -27,14 +27,19 @@ from ..runner.changes import shown
 from . import queries
 
 LISTED, SHOWN_FOR_APPROVAL = 10, 200  # files
+NEWEST = 30  # changes in the model's list
 FIRST_STAGE = "import json, sys; exec(json.loads(sys.stdin.buffer.readline().decode()))"
 ONLY_FILES = "Only files were put back: a service that has read them still needs its reload"
 
 
-async def undo(call: Call, change_id: str, sudo: bool = False) -> Result:
+async def undo(call: Call, change_id: str, sudo: bool = False) -> Result | str:
     """Raises a Problem if nothing was written. `call` is for the tool `undo` and that id."""
     if not {"command", "files"} & set(call.settings.tools):
         raise Refused("tools", "Refused by rule tools: undo needs the command or the files tool.")
+    if change_id == "list":
+        items = await queries.listing(call)
+        older = [f"and {len(items) - NEWEST:,} older"] if items[NEWEST:] else []
+        return str(Excerpt("\n".join([*items[:NEWEST], *older])).clipped(call.room))
     found = await queries.find(call, change_id)
     rows = found["change"]["files"]
     reasons = {row["path"]: why_not_restorable(row["before"], row["after"]) for row in rows}
@@ -52,8 +57,10 @@ async def undo(call: Call, change_id: str, sudo: bool = False) -> Result:
         texts, _proposal(call, found["change"], restorable), sudo=as_root, reason=reason
     )
 
-    result, unrestored, as_root = await _write(call, found, as_root, with_password)
+    result, outcome, as_root = await _write(call, found, as_root, with_password)
+    unrestored = outcome["unrestored"]
     said = f"Undid {change_id}{' as root' if as_root else ''}"
+    said = f"{change_id} was already undone" if outcome.get("already") else said
     said += f", except for {_listed(call, unrestored)}." if unrestored else "."
     risky = next(filter(access.FILES.search, reasons), "")
     notes = [*result.notes, *await call.check_way_in_after_writing(risky), ONLY_FILES]
@@ -131,8 +138,8 @@ def _proposal(call: Call, change: Message, rows: list[Message]) -> list[Part]:
 
 async def _write(
     call: Call, found: Message, as_root: bool, with_password: bool
-) -> tuple[Result, dict[str, str], bool]:
-    """Also returns what it could not restore, with the reasons, and whether it ran as root."""
+) -> tuple[Result, Message, bool]:
+    """Also returns what restore.py says, and whether it ran as root."""
     rows, program = found["change"]["files"], [found["python"], "-I", "-S", "-c", FIRST_STAGE]
     tries_sudo = as_root and not with_password
     first = ["sudo", "-n", *program] if tries_sudo else program
@@ -146,9 +153,9 @@ async def _write(
     if "refused" in outcome:
         raise NotStarted(f"Nothing was undone: {_listed(call, outcome['refused'])}.", advice)
     if not outcome:
-        cause = f"The undo did not finish ({result.ending}). {result.stderr}".strip()
+        cause = f"The undo did not finish ({result.ending}). {result.stderr}".rstrip(". ") + "."
         raise (LinkLost if result.job else Problem)(cause, "It is safe to try it again.")
-    return result, outcome["unrestored"], as_root
+    return result, outcome, as_root
 
 
 async def _restore(

@@ -20,11 +20,14 @@ def main(bundle: Bundle, flags: Raw, args: Namespace) -> int:
     settings = bundle.resolve(flags)
     logs.start(settings)
     result = asyncio.run(_run(Runner(settings), args.id))
+    if isinstance(result, str):
+        print(result)
+        return 0
     print(result.stdout, *result.notes, sep="\n")
     return result.exit_code or 0
 
 
-async def _run(runner: Runner, change_id: str) -> Result:
+async def _run(runner: Runner, change_id: str) -> Result | str:
     try:
         async with runner.call("undo", change_id, Terminal()) as call:
             return await undo(call, change_id)

@@ -61,7 +61,7 @@ def find(archive: Archive, change_id: str) -> Message:
     change = archive.change(change_id)
     if not change:
         cause = f"There is no change {change_id[:40]} on this host, or it is no longer kept."
-        raise Failure("track", f"{cause}\nCheck the id. The user's changes verb lists them.")
+        raise Failure("track", f'{cause}\nGive "list" as the id to see them.')
     return change
 
 

@@ -2,7 +2,8 @@
 
 Its stdin is a line of JSON with the change's `files`, and then each old content, after a line that
 gives its size. It prints a mark and a line of JSON: `refused`, if it wrote nothing, or else
-`unrestored`. Both map paths to reasons. The client sends states.py with it, in place of the import.
+`unrestored`. Both map paths to reasons. `already` says that all was as before.
+The client sends states.py with it, in place of the import.
 """
 
 import contextlib
@@ -41,16 +42,20 @@ def main() -> None:
     rows = sorted((row for row in rows if not left[row["path"]]), key=lambda row: row["path"])
     paths = {row["path"] for row in rows}
     obstacles = {row["path"]: _obstacle(row, paths, contents) for row in rows}
-    if any(obstacles.values()):
-        outcome, reasons = "refused", obstacles
+    outcome: Dict[str, object]
+    if all(map(_is_back, rows)):
+        outcome = {"unrestored": _given(left), "already": True}
+    elif any(obstacles.values()):
+        outcome = {"refused": _given(obstacles)}
     else:
         for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):  # or a file could be cut
             signal.signal(number, signal.SIG_IGN)
-        outcome, reasons = "unrestored", {**left, **_restore(rows, contents)}
-    print(
-        f"\n{RESTORE_MARK}"
-        + json.dumps({outcome: {path: why for path, why in reasons.items() if why}})
-    )
+        outcome = {"unrestored": {**_given(left), **_restore(rows, contents)}}
+    print(f"\n{RESTORE_MARK}{json.dumps(outcome)}")
+
+
+def _given(reasons: Dict[str, str]) -> Dict[str, str]:
+    return {path: why for path, why in reasons.items() if why}
 
 
 def needs_root(rows: List[Row]) -> bool:
@@ -82,6 +87,17 @@ def _obstacle(row: Row, paths: Set[str], contents: Dict[str, bytes]) -> str:
     if not any(_looks_like(native(row["path"]), state) for state in (after, before)):
         return "it has changed since"
     return "" if _may_write(row, paths) else "it cannot be written"
+
+
+def _is_back(row: Row) -> bool:
+    path, before = native(row["path"]), row["before"]
+    if not _looks_like(path, before):
+        return False
+    if not before:
+        return True
+    found = os.lstat(path)
+    facts = [stat.S_IMODE(found.st_mode), found.st_uid, found.st_gid]
+    return facts == [before["mode"], *before["owner"]]
 
 
 def _looks_like(path: str, state: State) -> bool:
