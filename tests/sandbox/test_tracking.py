@@ -33,8 +33,10 @@ async def test_it_keeps_nothing_hidden_and_undoes_from_inside(host):
         host.write("work/go", "")
         text = await box.text(job=job_id(job))
         assert "outside/file (+1 -1), work/app/.env (changed); 1 not kept" in text
-        assert "file (it cannot be written)" in await box.error(undo=change_id(text))
-        assert outside.read_text() == "new\n"
+    flags = ("--track", "work/app", "--track", "outside")
+    assert "-old\n+new\n" in host.verb("changes", change_id(text), *flags).stdout
+    assert "(it cannot be written)" in host.verb("undo", change_id(text), "--yes", *flags).stderr
+    assert outside.read_text() == "new\n"
     kept = [file.read_bytes() for file in host.home.glob(".ssh-mcp/box.changes1/contents/*")]
     assert b"old\n" in kept and b"shown again\n" in kept
     assert not [content for content in kept if HIDDEN in content]

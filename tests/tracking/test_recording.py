@@ -5,6 +5,7 @@ import contextlib
 import os
 import shutil
 
+import mcp_types as types
 import psutil
 import pytest
 
@@ -80,7 +81,7 @@ async def test_each_call_to_a_terminal_has_its_own_change(project):
         assert "b (new)]" in await box.text("touch app/b")  # an idle terminal overlaps nothing
         project.write("by-the-owner", "")
         text = await box.text(job=job, stdin="touch app/c; exit\n")
-        assert "by-the-owner (new); made while the terminal waited, so perhaps by others]" in text
+        assert "by-the-owner (new); it spans time between calls" in text
         assert "app/c (new)]" in text and "b (new)" not in text
 
 
@@ -103,6 +104,37 @@ async def test_a_job_outlives_its_client_and_overlaps_another_supervisors_call(p
     assert not list((project.store / "spans").iterdir())
 
 
+async def test_a_servers_change_takes_no_calls_work_and_is_not_undone_unseen(project):
+    questions = []
+
+    async def decline(context, params):
+        questions.append(params.message)
+        await asyncio.sleep(1)
+        return types.ElicitResult(action="decline")
+
+    async with project.serve(elicitation_callback=decline) as box:
+        job = job_id(await box.text("touch app/pid; sleep 999", background=True))
+        await box.text("echo 4 >>a.conf; echo 1 >b", cwd="app")
+        project.write("b", "1\n2\n")
+        thesis = project.write("thesis.md", "by hand\n")
+        text = await box.text(job=job, stop=True)
+        assert "app: b (+1 -0), pid (new), thesis.md (new, +1);" in text
+        assert "may hold anyone's work" in text
+        assert "approval" in await box.error(undo=change_id(text))
+    assert str(thesis) in questions[0] and "anyone's work" in questions[0] and thesis.exists()
+
+
+async def test_a_folder_that_does_not_exist_yet_is_tracked_from_its_start(project):
+    shutil.rmtree(project.folder)
+    said = project.verb("check")
+    assert said.returncode == 0 and "app does not exist yet" in said.stdout
+    async with project.serve() as box:
+        text = await box.text("mkdir app; echo 1 >app/a")
+        assert text == f"[Change {change_id(text)}: {project.folder}/a (new, +1)]\n[exit 0]"
+        await box.text(undo=change_id(text))
+    assert not project.folder.exists()
+
+
 async def test_a_killed_supervisors_change_is_not_lost(project):
     async with project.serve() as box:
         await box.text(f"rm app/a.conf; {WAIT_FOR_GO}", background=True)
@@ -113,7 +145,7 @@ async def test_a_killed_supervisors_change_is_not_lost(project):
     await asyncio.to_thread(wait_until, lambda: not project.account.processes("ssh-mcp"))
     listing = project.verb("changes").stdout
     assert "a.conf (removed, -3); its job's end was not seen" in listing
-    assert project.verb("undo", listing[:8]).returncode == 0
+    assert project.verb("undo", listing[:8], "--yes").returncode == 0
     assert (project.folder / "a.conf").read_text() == "one\ntwo\nthree\n"
 
 
@@ -130,7 +162,7 @@ async def test_what_cannot_be_tracked_is_refused_by_name(project):
         os.truncate(project.write(f"{number}.bin", ""), 4_000_000)
     said = project.verb("check")
     assert said.returncode == 1 and "204 MB in 52 files, and the most is 200 MB" in said.stdout
-    assert "is not a folder" in project.verb("check", "--track", "missing").stdout
+    assert "is not a folder" in project.verb("check", "--track", "app/a.conf").stdout
     assert "track needs a POSIX shell" in project.verb("check", "--shell", "raw").stdout
     config = project.verb("config", "--track", "/etc").stdout
     assert [line for line in config.splitlines() if "app" in line and "/etc" in line], config

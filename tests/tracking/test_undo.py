@@ -167,5 +167,6 @@ async def test_without_sudo_it_does_what_the_account_can(project):
         job = job_id(await box.text("until rm go 2>&-; do sleep 0.05; done", background=True))
         locked.write_text("new\n")
         project.account.write("go", "")
-        text = await box.error(undo=change_id(await box.text(job=job)))
-        assert "file (it cannot be written)" in text and "MCP_BOX_SUDO_PASSWORD" in text
+        change = change_id(await box.text(job=job))
+    text = project.verb("undo", change, "--yes").stderr
+    assert "file (it cannot be written)" in text and "MCP_BOX_SUDO_PASSWORD" in text

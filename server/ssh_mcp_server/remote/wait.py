@@ -152,6 +152,8 @@ class Wait:
                 lambda: self._send(dict(answer, changes=status.get("changes", [])), news)
             )
         else:
+            if not request.get("whole"):  # that call asks again at once
+                self._leave_job()
             self._send(answer, news)
 
     def _about_terminal(self, waiting: Optional[str]) -> Message:
@@ -194,7 +196,14 @@ class Wait:
                     yield protocol.encode(dict(where, kind="output", id=self._request["id"]), part)
                     at, line = at + len(part), line + part.count(b"\n")
 
+    def _leave_job(self) -> None:
+        job = self._job
+        if isinstance(job, Job) and job.recorder and not self._request.get("only_the_end"):
+            job.recorder.leave()
+
     def _cancel(self) -> None:
+        if self._peer.closed:
+            self._leave_job()
         self._job.watchers.remove(self._check)
         for timer in (self._deadline, self._batch, self._glance):
             timer.cancel()

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .call import Call
 
 WRITING_TOOLS = ("write_file", "edit_file", "upload", "undo")
+ANYONES = "it spans time between calls, so it may hold anyone's work"
 MAX_PATH = 200  # characters in a summary
 
 
@@ -90,8 +91,8 @@ def caveats(change: Message) -> list[str]:
     said = {
         f"{change.get('unkept')} not kept, so undo cannot restore that": change.get("unkept"),
         f"may include the work of job {jobs}, which ran at the same time": overlaps,
-        "made while the terminal waited, so perhaps by others": change["between_calls"],
-        "its job's end was not seen, so it may include later changes": change["end_unseen"],
+        "its job's end was not seen": change["end_unseen"],
+        ANYONES: change["between_calls"],
     }
     return [sentence for sentence, applies in said.items() if applies]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 
-from ..errors import BadInput, Refused
+from ..errors import BadInput, NotStarted, Refused
 from ..jobs.owner import Owner
 from ..person.text import visible
 from ..remote.protocol import Message
@@ -50,14 +50,15 @@ def _may_reach(call: Call, change: Message) -> bool:
 async def contents(call: Call, digests: Iterable[str]) -> dict[str, bytes]:
     """For the person alone, and only of a change that `find` has given."""
     found = await _ask(call, "contents", digests=list(digests))
-    return {digest: base64.b64decode(text) for digest, text in found.items()}
+    return {digest: base64.b64decode(text) for digest, text in found["contents"].items()}
 
 
 async def measure(call: Call) -> str:
     """Raises if the folders cannot be tracked."""
     size = await _ask(call, "measure")
     folders = ", ".join(call.settings.track)
-    return f"{folders}: {size['entries']:,} entries, {size['bytes'] / 1e6:.1f} MB"
+    missing = "".join(f"; {path} does not exist yet" for path in size["missing"])
+    return f"{folders}: {size['entries']:,} entries, {size['bytes'] / 1e6:.1f} MB{missing}"
 
 
 async def _ask(call: Call, action: str, **fields: object) -> Message:
@@ -65,4 +66,7 @@ async def _ask(call: Call, action: str, **fields: object) -> Message:
         raise BadInput("This bundle tracks no folder.", "Build or install it with --track DIR.")
     await call.connect()
     request = {"action": action, **where(call.settings), **fields}
-    return await call.jobs.about_changes(request, call.caller)
+    try:
+        return await call.jobs.about_changes(request, call.caller)
+    except NotStarted as problem:  # it is worded for a command
+        raise NotStarted(problem.cause.removeprefix("Nothing ran. "), problem.fix) from None

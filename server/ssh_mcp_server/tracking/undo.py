@@ -23,7 +23,7 @@ from ..results.excerpt import Excerpt
 from ..results.redact import redact
 from ..results.result import Result
 from ..runner import Call
-from ..runner.changes import shown
+from ..runner.changes import caveats, shown
 from . import queries
 
 LISTED, SHOWN_FOR_APPROVAL = 10, 200  # files
@@ -32,8 +32,13 @@ FIRST_STAGE = "import json, sys; exec(json.loads(sys.stdin.buffer.readline().dec
 ONLY_FILES = "Only files were put back: a service that has read them still needs its reload"
 
 
-async def undo(call: Call, change_id: str, sudo: bool = False) -> Result | str:
-    """Raises a Problem if nothing was written. `call` is for the tool `undo` and that id."""
+async def undo(
+    call: Call, change_id: str, sudo: bool = False, *, is_sure: bool = False
+) -> Result | str:
+    """Raises a Problem if nothing was written. `call` is for the tool `undo` and that id.
+
+    With `is_sure`, the person has already accepted that the change may hold others' work.
+    """
     if not {"command", "files"} & set(call.settings.tools):
         raise Refused("tools", "Refused by rule tools: undo needs the command or the files tool.")
     if change_id == "list":
@@ -52,7 +57,10 @@ async def undo(call: Call, change_id: str, sudo: bool = False) -> Result | str:
         call.runner.check_sudo()
     call.entry["sudo"] = as_root
     texts = [f"undo {change_id}", *await _judge(call, restorable, as_root)]
-    reason = verdict.about_change(call.settings)
+    is_doubtful = found["change"]["between_calls"] and not is_sure
+    reason = (
+        "this change may hold others' work" if is_doubtful else verdict.about_change(call.settings)
+    )
     await call.confirm(
         texts, _proposal(call, found["change"], restorable), sudo=as_root, reason=reason
     )
@@ -133,7 +141,8 @@ def _proposal(call: Call, change: Message, rows: list[Message]) -> list[Part]:
         Part("Put back", names([row for row in rows if row["before"]])),
         Part("Remove", names([row for row in rows if not row["before"]])),
     ]
-    return [part for part in parts if part.text]
+    doubts = [Part(caveat[0].upper() + caveat[1:]) for caveat in caveats(change)]
+    return [*(part for part in parts if part.text), *doubts]
 
 
 async def _write(

@@ -14,12 +14,13 @@ from ..tracking.undo import undo
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("id", metavar="ID", help="as the changes verb lists it")
+    parser.add_argument("--yes", action="store_true", help="do not ask if it may hold others' work")
 
 
 def main(bundle: Bundle, flags: Raw, args: Namespace) -> int:
     settings = bundle.resolve(flags)
     logs.start(settings)
-    result = asyncio.run(_run(Runner(settings), args.id))
+    result = asyncio.run(_run(Runner(settings), args.id, args.yes))
     if isinstance(result, str):
         print(result)
         return 0
@@ -27,9 +28,9 @@ def main(bundle: Bundle, flags: Raw, args: Namespace) -> int:
     return result.exit_code or 0
 
 
-async def _run(runner: Runner, change_id: str) -> Result | str:
+async def _run(runner: Runner, change_id: str, is_sure: bool) -> Result | str:
     try:
         async with runner.call("undo", change_id, Terminal()) as call:
-            return await undo(call, change_id)
+            return await undo(call, change_id, is_sure=is_sure)
     finally:
         await runner.close()

@@ -26,14 +26,14 @@ def record(
 ) -> Message:
     """Returns its summary, which is empty if nothing has changed."""
     files = {portable(path): (before, after) for path, before, after in differences}
-    if files and span["is_idle"]:
+    if files and span["between_calls"]:
         _leave_to_others(archive, span, files)
     if not files:
         return {}
     rows = {path: _row(archive, path, *states) for path, states in files.items()}
     change = {key: span[key] for key in ("id", "job", "title", "owner", "began", "undoes")}
     change.update(format=1, ended=time.time(), overlaps=overlaps)
-    change.update(between_calls=span["is_idle"], end_unseen=span.get("end_unseen", False))
+    change.update(between_calls=span["between_calls"], end_unseen=span.get("end_unseen", False))
     with archive.locked("changes", fcntl.LOCK_EX):
         earlier = archive.change(span["id"])  # a file tool's call may take several commands
         if earlier:
@@ -97,13 +97,18 @@ def check_unchanged(archive: Archive, change_id: str, roots: List[str], now: Sca
 def _leave_to_others(
     archive: Archive, span: Message, files: Dict[str, Tuple[State, State]]
 ) -> None:
-    """A terminal that waited for input has not made what a call of that time made."""
+    """What a call changed meanwhile is that call's. Only what came after it can be this span's."""
+    unseen = set(files)
     for other in archive.changes():
         if other["ended"] < span["began"]:
             return
-        for row in other["files"]:
-            if row["path"] in files and is_same(files[row["path"]][1], row["after"]):
-                del files[row["path"]]
+        if other["between_calls"] or other["job"] == span["job"]:
+            continue
+        for row in (row for row in other["files"] if row["path"] in unseen):
+            unseen.remove(row["path"])
+            after = files.pop(row["path"])[1]
+            if not is_same(row["after"], after):
+                files[row["path"]] = row["after"], after
 
 
 def _joined(archive: Archive, first: Message, second: Message) -> Message:

@@ -50,19 +50,21 @@ def _show(archive: Archive, request: Message) -> Message:
 
 def _contents(archive: Archive, request: Message) -> Message:
     found = {digest: archive.content(digest) for digest in request["digests"]}
-    return {key: base64.b64encode(data).decode() for key, data in found.items() if data is not None}
+    kept = {key: base64.b64encode(data).decode() for key, data in found.items() if data is not None}
+    return {"contents": kept}
 
 
 def _measure(archive: Archive, request: Message) -> Message:
     roots = roots_of(request["folders"])
-    for root in roots:
+    for root in filter(os.path.exists, roots):
         if not (os.path.isdir(root) and os.access(root, os.R_OK | os.X_OK)):
             cause = f"{portable(root)} is not a folder that this account can read."
-            raise Failure("track", f"{cause}\nCorrect track, or make the folder.")
+            raise Failure("track", f"{cause}\nCorrect track.")
     entries = scan.walk(roots, Sight([], [], [], [])).values()
     files = [entry for entry in entries if stat.S_ISREG(entry[scan.MODE]) and not entry[scan.NOTE]]
     size = sum(entry[scan.SIZE] for entry in files)
     if size > scan.MAX_KEPT:
         most = f"the most is {scan.MAX_KEPT / 1e6:.0f} MB"
         raise scan.too_large(roots, f"{size / 1e6:,.0f} MB in {len(files):,} files, and {most}")
-    return {"entries": len(entries), "bytes": size}
+    missing = [portable(root) for root in roots if not os.path.exists(root)]
+    return {"entries": len(entries), "bytes": size, "missing": missing}

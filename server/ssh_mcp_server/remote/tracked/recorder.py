@@ -90,6 +90,11 @@ class Recorder:
         """Keys are about to be typed."""
         self._enter(WORKING, then)
 
+    def leave(self) -> None:
+        """Its call has gone, and it goes on. We cannot tell its work from what people do now."""
+        if self._span:
+            self._span.about["between_calls"] = True
+
     def end(self, then: Callback) -> None:
         self._enter(OVER, then)
 

@@ -80,7 +80,8 @@ def take(roots: List[str], sight: Sight, earlier: Scan, archive: Archive) -> Sca
             continue
         if entry[NOTE][0] == "=":
             room, has_read = room - entry[SIZE], True
-    return scan if has_read or scan.entries != earlier.entries else earlier
+    is_as_before = earlier.began and not has_read and scan.entries == earlier.entries
+    return earlier if is_as_before else scan
 
 
 def differences(old: Scan, new: Scan) -> Iterator[Tuple[str, State, State]]:

@@ -119,7 +119,7 @@ def _end_abandoned(archive: Archive) -> None:
         with archive.locked("abandoned", fcntl.LOCK_EX):
             try:
                 if _parsed(archive.read(f"spans/{span['name']}.scan")).began:
-                    _advance(archive, dict(span, end_unseen=True), None)
+                    _advance(archive, dict(span, between_calls=True, end_unseen=True), None)
             finally:
                 drop(archive, span["name"])
 
@@ -160,4 +160,5 @@ def _is_held(archive: Archive, name: str) -> bool:
 def new(job: Message, number: int, is_idle: bool) -> Message:
     """`job` has what all of its spans share. The client has chosen the first one's id."""
     span = dict(job, name=f"{job['job']}-{number}", began=time.time(), is_idle=is_idle)
+    span["between_calls"] = is_idle
     return span if number == 0 and job["id"] else dict(span, id=os.urandom(4).hex())
