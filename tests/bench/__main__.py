@@ -56,8 +56,9 @@ TIMED = (
     fleets.fleet,
     fleets.bastion,
 )
-# These count and do not time, and they spend minutes waiting, so they run side by side.
-COUNTED = (soak.soak_paramiko, soak.soak_ssh, soak.soak_booted, footprint.footprint, tasks.tasks)
+# These count and do not time, and they spend minutes waiting, so some run side by side.
+COUNTED = (tasks.tasks, soak.soak_paramiko, soak.soak_ssh, soak.soak_booted, footprint.footprint)
+SIDE_BY_SIDE = 3  # with more, an emulated host gets too little time to finish a login
 PARTS = {part.__name__: part for part in TIMED + COUNTED}
 
 
@@ -107,7 +108,7 @@ def main():
         parser.error("give known parts, and none with --write: the docs hold one whole run")
     chosen = [PARTS[name] for name in args.parts or PARTS]
     print(report.header(report.COLUMNS))
-    with tempfile.TemporaryDirectory() as cache, ProcessPoolExecutor(len(COUNTED)) as pool:
+    with tempfile.TemporaryDirectory() as cache, ProcessPoolExecutor(SIDE_BY_SIDE) as pool:
         run = partial(measure, cache=Path(cache))
         results = [run(part) for part in chosen if part in TIMED]
         results += pool.map(run, [part for part in chosen if part in COUNTED])
