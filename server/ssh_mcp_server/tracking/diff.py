@@ -1,4 +1,4 @@
-"""Shows a change to the person as a unified diff. `redact` and `deny` apply to what files held."""
+"""Shows a change to the person as a unified diff. `redact`, `deny` and `ask` apply to it."""
 
 import difflib
 import re
@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Iterator
 from ..errors import Refused
 from ..files import rules
 from ..guard import verdict
+from ..person.layout import Part
 from ..person.text import visible
 from ..remote.protocol import Message
 from ..remote.tracked.states import State, has_same_content
@@ -20,8 +21,11 @@ CONTEXT = 3  # lines
 
 
 async def lines_of(call: Call, change: Message, home: str) -> AsyncIterator[str]:
+    texts = {row["path"]: _as_reading(row["path"], home) for row in change["files"]}
+    readable = {path for path in texts if not _is_denied(call, texts[path])}
+    asked = [text for path in readable for text in texts[path]]
+    await call.confirm(asked, [Part("Show what this changed, as a diff", change["title"])])
     for rows in _batches(change["files"]):
-        readable = {row["path"] for row in rows if not _is_denied(call, row["path"], home)}
         states = [s for row in rows if row["path"] in readable for s in _states(row)]
         contents = await queries.contents(call, {s["sha256"] for s in states if "sha256" in s})
         for row in rows:
@@ -50,8 +54,11 @@ def _batches(rows: list[Message]) -> Iterator[list[Message]]:
     yield batch
 
 
-def _is_denied(call: Call, path: str, home: str) -> bool:
-    texts = rules.as_commands("read_file", [path, rules.from_home(path, home)], sudo=False)
+def _as_reading(path: str, home: str) -> list[str]:
+    return rules.as_commands("read_file", [path, rules.from_home(path, home)], sudo=False)
+
+
+def _is_denied(call: Call, texts: list[str]) -> bool:
     try:
         verdict.check_texts(texts, call.settings)
     except Refused:
