@@ -115,3 +115,12 @@ async def test_the_read_tool_has_only_its_own_jobs_even_after_a_restart(scene):
         assert [row.split()[0] for row in rows if not row.startswith(" ")] == [own]
         assert (await box.call("read", job=own, stop=True)).content[0].text.endswith("[stopped]")
     assert scene.account.processes("sleep 999") and not scene.account.processes("tail -f")
+
+
+async def test_a_root_shell_takes_no_keys_once_the_sudo_password_is_gone(scene, unlimited):
+    async with unlimited.serve(*scene.login, env=scene.env) as box:
+        shell = job_id(await box.text("sh", terminal=True, sudo=True))
+    async with unlimited.serve(*scene.login) as box:
+        assert "Refused by rule job" in await box.error(job=shell, stdin="id -un\n")
+    async with unlimited.serve(*scene.login, env=scene.env) as box:
+        assert "root\n" in await box.text(job=shell, stdin="id -un; exit\n", until="root\n")

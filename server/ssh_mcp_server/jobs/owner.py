@@ -17,6 +17,7 @@ class Owner(NamedTuple):
     limits: tuple[str, ...]  # a digest of each, since a pattern may spell out a secret
     folders: tuple[str, ...] = ()  # that its sandbox could write to
     domains: tuple[str, ...] = ()
+    had_sudo: bool = False  # the job was given the sudo password, so its shell may be root's
 
     @classmethod
     def of(cls, settings: Settings, tool: str) -> "Owner":
@@ -33,8 +34,11 @@ class Owner(NamedTuple):
     def read(cls, stored: Message | None) -> "Owner | None":
         if not stored:
             return None
-        lists = (tuple(stored.get(key) or ()) for key in ("limits", "folders", "domains"))
-        return cls(stored["name"], stored["tool"], *lists)
+        limits, folders, domains = (
+            tuple(stored.get(key) or ()) for key in ("limits", "folders", "domains")
+        )
+        had_sudo = bool(stored.get("had_sudo"))
+        return cls(stored["name"], stored["tool"], limits, folders, domains, had_sudo)
 
     def may_stop(self, job: "Owner | None") -> bool:
         """Or list. A job of an earlier release names no owner, so the caller must have found it

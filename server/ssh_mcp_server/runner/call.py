@@ -212,8 +212,9 @@ class Call:
         if request.background or wait.until:  # or a server's first line would stay in its buffer
             request = replace(request, environment={**request.environment, "PYTHONUNBUFFERED": "1"})
         request = await self._completed(request)
+        owner = self.owner._replace(had_sudo=bool(request.password))
         with reporting_progress(self.caller):
-            job = await self.jobs.start(request, wait, self.owner, self.caller)
+            job = await self.jobs.start(request, wait, owner, self.caller)
         self.runner.sudo_rejected |= job.status.sudo_rejected
         return job
 

@@ -3,7 +3,7 @@
 import re
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..errors import BadInput
+from ..errors import BadInput, Refused
 from ..jobs.job import Job
 from ..records.audit import input_fields
 from ..remote.programs import may_be_shell
@@ -40,6 +40,12 @@ async def admit(call: "Call", job: Job, text: str) -> Keys:
         raise BadInput(
             "stdin with job types into a terminal, and this job has none.",
             "Start the command with terminal: true, or give it stdin when it starts.",
+        )
+    if job.owner and job.owner.had_sudo and not call.runner.offers_sudo:
+        raise Refused(
+            "job",
+            f"Refused by rule job: {job.id} had the sudo password, which this server lacks.",
+            "It can be read and stopped. Open a new terminal.",
         )
     before, dialect = job.status.unfinished, call.runner.dialect
     reason, unfinished = judge_keys(before, text, call.settings, dialect)
