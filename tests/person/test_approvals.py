@@ -6,10 +6,12 @@ import pty
 import random
 import re
 import subprocess
+from pathlib import Path
 
 import mcp_types as types
 import pytest
 
+from ssh_mcp_server.results.redact import MASK
 from ssh_mcp_server.runner import file_approval
 from support.bundles import job_id
 
@@ -122,6 +124,51 @@ async def test_typing_shows_the_whole_line_and_claims_no_account(bundle_for):
     [question] = questions
     assert "even root\nRuns under: nice\n" in question
     assert question.endswith(f"terminal of job {job}:\n    touch ran; exit")
+
+
+async def test_a_write_is_shown_as_what_it_is(bundle_for, account):
+    questions = []
+
+    async def person(context, params):
+        questions.append(params.message)
+        return types.ElicitResult(action="decline")
+
+    async def refusal(verb, **arguments):
+        result = await box.call(verb, **arguments)
+        assert result.is_error
+        return result.content[0].text
+
+    file, private = account.write("f", "x\na\n"), account.write("private", "pin = 1234\n")
+    limits = ["--ask", "changes", "--ask", "^read_file .*private", "--tools", "command,files"]
+    async with bundle_for(*limits).serve(elicitation_callback=person) as box:
+        await refusal("write_file", path="f", content="b")
+        assert f"Replace this existing file:\n    {file}\n" in questions.pop()
+        await refusal("write_file", path="g", content="b")
+        assert "does not exist yet" in questions.pop()
+        await refusal("edit_file", path="f", old_text="a", new_text="b\nEdit this file:")
+        diff = "The change, as a diff:\n    - a\n    + b\n    + Edit this file:"
+        assert questions.pop().endswith(f"It would be changed at line 2.\n\n{diff}")
+        assert "not in the file" in await refusal("edit_file", path="f", old_text="z", new_text="")
+        assert not questions
+        # Here the same error would show a line that the model may not read unasked.
+        said = await refusal("edit_file", path=str(private), old_text="pin = 0234", new_text="")
+        assert "approval" in said and "1234" not in said and len(questions) == 1
+    assert file.read_text() == "x\na\n"
+
+
+async def test_a_refused_edit_is_logged_as_roots(bundle_for, account):
+    file, rule = account.write("f", "a\n"), Path("/etc/sudoers.d", account.name)
+    limits = ["--ask", "changes", "--redact", "secrets", "--tools", "command,files"]
+    bundle = bundle_for(*limits, "--audit-log", "~/audit")
+    rule.write_text(f"{account.name} ALL=(ALL) ALL\n")
+    try:
+        async with bundle.serve(env={"MCP_BOX_SUDO_PASSWORD": account.password}) as box:
+            for new in ("b", MASK):
+                await box.call("edit_file", path=str(file), old_text="a", new_text=new, sudo=True)
+    finally:
+        rule.unlink()
+    rows = [row for row in bundle.verb("log").stdout.splitlines() if "refused" in row]
+    assert len(rows) == 2 and all("as root" in row for row in rows)
 
 
 @pytest.mark.quick

@@ -4,10 +4,10 @@ import asyncio
 import contextlib
 import re
 import stat
-from collections.abc import AsyncIterator, Coroutine, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Sequence
 from typing import Any, TypeVar
 
-from ..errors import BadInput, LinkLost, Problem
+from ..errors import BadInput, LinkLost, Problem, Refused
 from ..guard import verdict
 from ..person.layout import Part
 from ..runner import file_approval
@@ -18,6 +18,7 @@ from .lookup import Limits, Target
 from .store import Content, Place, Store
 
 T = TypeVar("T")
+Describe = Callable[["Access"], Awaitable[list[Part]]]
 # Seconds. A session may have died while it was idle, and pass for alive a moment longer.
 PAUSES_AFTER_A_LOSS = (0, 0.05, 0.5)
 
@@ -45,6 +46,15 @@ class Access:
         shown = [file_approval.heading(verb, self.name, self.place.mode), *details]
         reason = reason or (verdict.about_change(self.settings) if verb in rules.WRITERS else None)
         await self._call.confirm(self.texts, shown, sudo=sudo, reason=reason)
+
+    @property
+    def may_be_read_unasked(self) -> bool:
+        """Only then may an answer that comes before the approval tell of its content."""
+        verb = re.compile(f"^(sudo )?{self._target.verb} ")
+        with contextlib.suppress(Refused):
+            as_read = [verb.sub(r"\1read_file ", text) for text in self.texts]
+            return not verdict.check_texts(as_read, self.settings)
+        return False
 
     def expect(self, kind: int) -> None:
         found = stat.S_IFMT(self.place.mode)
@@ -99,10 +109,12 @@ class Access:
 
 
 @contextlib.asynccontextmanager
-async def reach(call: Call, target: Target, details: Sequence[Part] = ()) -> AsyncIterator[Access]:
-    """`details` tell the person what would be written, if they are asked."""
+async def reach(
+    call: Call, target: Target, describe: Describe | None = None
+) -> AsyncIterator[Access]:
+    """`describe` tells the person what would be written, if they are asked."""
     async with look_up(call, target) as file, contextlib.AsyncExitStack() as stack:
-        await file.confirm(details)
+        await file.confirm(await describe(file) if describe and call.settings.ask else [])
         if target.verb in rules.WRITERS:  # in turn, so that parallel edits need not start over
             locks = call.runner.attachment(HostFiles).write_locks
             lock = locks.setdefault(file.place.path, asyncio.Lock())

@@ -35,7 +35,11 @@ async def _upload(call: Call, transfer: Transfer) -> str:
     with local.open_to_send(path) as source:
         size = os.fstat(source.fileno()).st_size
         origin = Part("From your machine", f"{path} ({size:,} bytes)")
-        async with access.reach(call, target, [origin]) as file:
+
+        async def describe(file: access.Access) -> list[Part]:
+            return [origin]
+
+        async with access.reach(call, target, describe) as file:
             transfer.size = size
             await one_file.send(source, file, transfer)
     return file.noted(_done("Uploaded", transfer, file.name, bool(file.place.mode)))

@@ -112,23 +112,37 @@ async def _call(
     target = Target(operation.verb, path, arguments.get("sudo", False), operation.prefetch)
     texts = {key: arguments[key] for key in TEXTS if key in arguments}
     async with runner.call(operation.verb, path, caller) as call:
+        call.entry.update({"sudo": True} if target.sudo else {})
         for key, value in texts.items():
             if len(value) > MAX_TEXT or not _is_unicode(value):
                 raise BadInput(f"{key} must be valid text of at most 16 MiB.", "Upload a file.")
             verdict.check_unmasked(value, runner.settings, key)
-        details = _details(arguments) if runner.settings.ask else []
-        async with access.reach(call, target, details) as file:
+
+        async def describe(file: Access) -> list[Part]:
+            return await access.in_time(call, _details(file, arguments))
+
+        async with access.reach(call, target, describe) as file:
             size = len(texts.get("content", "")) + (2 * file.place.size if texts else 0)
             reply = await access.in_time(call, operation.work(file, arguments), size)
     return reply if isinstance(reply, Reply) else Reply(file.noted(reply))
 
 
-def _details(arguments: Arguments) -> list[Part]:
-    """What would be written, for the person who may be asked."""
-    if "old_text" in arguments:
-        old, new = arguments["old_text"], arguments["new_text"]
-        return file_approval.edit(old, new, arguments.get("all", False))
-    return [file_approval.content(arguments["content"])] if "content" in arguments else []
+async def _details(file: Access, arguments: Arguments) -> list[Part]:
+    """What would be written. Nobody is asked about an edit that is known not to fit."""
+    if "old_text" not in arguments:
+        return [file_approval.content(arguments["content"])] if "content" in arguments else []
+    edit = _edit_of(arguments)
+    parts = file_approval.edit(edit.old, edit.new, edit.everywhere)
+    if not file.may_be_read_unasked:
+        return parts
+    _, where = editing.edited(await _whole(file, MAX_TEXT), edit, file.encoding, _mask(file))
+    return [Part(f"It would be changed {where}"), *parts]
+
+
+def _edit_of(arguments: Arguments) -> editing.Edit:
+    if not arguments["old_text"]:
+        raise BadInput("old_text is empty.", "Give the passage to replace.")
+    return editing.Edit(arguments["old_text"], arguments["new_text"], arguments.get("all", False))
 
 
 async def _move(verb: str, runner: Runner, arguments: Arguments, caller: Caller) -> Reply:
@@ -209,9 +223,7 @@ async def _write(file: Access, arguments: Arguments) -> str:
 
 
 async def _edit(file: Access, arguments: Arguments) -> str:
-    edit = editing.Edit(arguments["old_text"], arguments["new_text"], arguments.get("all", False))
-    if not edit.old:
-        raise BadInput("old_text is empty.", "Give the passage to replace.")
+    edit = _edit_of(arguments)
     unfit = None
     for attempt in range(EDIT_TRIES):
         if attempt:
