@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import os
 
 import rattler
 
@@ -23,3 +24,5 @@ if __name__ == "__main__":
     parser.add_argument("specs", nargs="+")
     parser.add_argument("--platform", help="such as win-64; default: this machine's")
     asyncio.run(install(**vars(parser.parse_args())))
+    # rattler's threads crash a Python that is shutting down, about one time in eight.
+    os._exit(0)
