@@ -71,6 +71,12 @@ async def test_a_call_may_wait_as_long_as_longest_wait(bundle_for):
         assert "One call may wait 1 s at most" in await box.text("sleep 9001", wait=80)
 
 
+async def test_a_slow_login_counts_against_the_time_to_answer(bundle_for, sshd):
+    slow = f"sh -c 'sleep 4; exec nc 127.0.0.1 {sshd.port}'"
+    async with bundle_for("--answer-within", 6, "--proxy-command", slow).serve() as box:
+        assert "done" in await box.text(job=job_id(await box.text("sleep 4; echo done")), wait=6)
+
+
 async def test_a_new_chat_is_told_of_earlier_jobs_once(bundle_for, account):
     bundle = bundle_for()
     account.write("a:b/.keep", "")

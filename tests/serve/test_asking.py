@@ -5,6 +5,7 @@ import contextlib
 import json
 import re
 import sys
+import time
 from pathlib import Path
 from urllib.parse import urlencode, urljoin
 from urllib.request import ProxyHandler, Request, build_opener
@@ -142,7 +143,9 @@ async def test_a_slow_person_loses_nothing_and_nothing_starts_unseen(serve, tmp_
         assert "reboot" in await asyncio.to_thread(fill_in, await opened(tmp_path, 2))
         assert await answers(client) == []
         assert (tmp_path / "finished").read_text() == "[]\n"
-        assert await answers(client, *login) == ["123456", None]
+        came_back = time.monotonic()
+        code, waits_from = await answers(client, *login)
+        assert code == "123456" and waits_from >= came_back
         assert await answers(client, ["approve reboot"]) == [True]
         assert "same call" in await text(client, ["approve reboot"])  # it asks anew
         assert await opened(tmp_path, 3)

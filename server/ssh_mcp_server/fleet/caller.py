@@ -42,8 +42,8 @@ class SharedCaller(Caller):
     async def show(self, text: str) -> None:
         await self._caller.show(text)
 
-    async def attended(self) -> None:
-        await self._caller.attended()
+    async def attended(self) -> float:
+        return await self._caller.attended()
 
     async def _approve_together(self, details: str) -> bool:
         host_lines, counted = self._gathering[details][0], 0

@@ -22,5 +22,10 @@ class Caller:
     async def show(self, text: str) -> None:
         """Something that the person must see to go on, such as a sign-in link."""
 
-    async def attended(self) -> None:
-        """Returns once someone waits for this call's result, so that nothing starts unseen."""
+    async def attended(self) -> float:
+        """Returns once someone waits for this call's result, so that nothing starts unseen.
+
+        It gives the time.monotonic at which the person last held things up, or 0. A call's wait
+        is counted from then.
+        """
+        return 0

@@ -94,16 +94,12 @@ class Call:
         """Logs in. It waits for a host that is down if the call says so, or after a reboot."""
         is_patient = patience.wait is not None or self.runner.is_expected_back
         until = patience.deadline(self.settings, self.began, self.began) if is_patient else 0
-        was_connected = self.runner.connected
         try:
             with reporting_progress(self.caller):
                 driver = await self.jobs.line.open(self.caller, until)
         except ConnectFailed as failure:
             raise self._without_blame(failure, is_patient) from None
-        await self.caller.attended()
-        is_slow = time.monotonic() - self.began > self.settings.answer_within / 2
-        if is_slow and not (was_connected or is_patient):
-            self.began = time.monotonic()  # a person was being asked
+        self.began = max(self.began, await self.caller.attended())
         return driver
 
     async def start(

@@ -59,18 +59,18 @@ class Person:
     def __init__(self, title: str) -> None:
         self.desktop = Desktop(title)
         self.questions: set[asyncio.Task[str | None]] = set()
-        self._last_closed = float("-inf")
+        self.last_closed = float("-inf")
 
     def track(self, question: asyncio.Task[str | None]) -> None:
         def closed(_: object) -> None:
             self.questions.discard(question)
-            self._last_closed = time.monotonic()
+            self.last_closed = time.monotonic()
 
         self.questions.add(question)
         question.add_done_callback(closed)
 
     def was_asked_since(self, moment: float) -> bool:
-        return bool(self.questions) or self._last_closed > moment
+        return bool(self.questions) or self.last_closed > moment
 
 
 @dataclass
@@ -92,6 +92,7 @@ class ClientCaller(Caller):
         self._person = person
         self._context = context
         self._attended = asyncio.Event()
+        self._attended_since = 0.0
         self._abandoned = False
         self._elicitations: dict[str, Elicitation] = {}
 
@@ -116,16 +117,17 @@ class ClientCaller(Caller):
     async def show(self, text: str) -> None:
         self._start("notice", text)
 
-    async def attended(self) -> None:
+    async def attended(self) -> float:
         await self._attended.wait()
         if self._abandoned:
             raise NotStarted("Nothing ran, because the client gave up the call.")
+        return max(self._attended_since, self._person.last_closed)
 
     # What the server uses
 
     def attach(self, context: Context, responses: types.InputResponses) -> None:
         """A request now waits for the call. What it leaves unanswered counts as refused."""
-        self._context = context
+        self._context, self._attended_since = context, time.monotonic()
         self._attended.set()
         for key, elicitation in self._elicitations.items():
             if elicitation.sent_at and not elicitation.response.done():

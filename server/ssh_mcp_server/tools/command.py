@@ -99,7 +99,7 @@ def parameters(runner: Runner) -> dict[str, dict[str, Any]]:
         del found["forward"]
     if settings.track:
         about = f"In place of command: id of a change in {', '.join(settings.track)[:200]}"
-        found["undo"] = argument("string", f"{about}; puts its files back")
+        found["undo"] = argument("string", f'{about}; puts its files back. Or "list"')
     if runner.offers_sudo:
         found["sudo"] = argument("boolean", "Run as root")
     return {k: schema for k, schema in found.items() if k not in NEEDS or runner.offers(NEEDS[k])}
