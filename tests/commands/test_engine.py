@@ -6,12 +6,21 @@ import itertools
 import json
 import re
 import signal
+import time
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from ssh_mcp_server.guard.power import Outage, outage_from
+from ssh_mcp_server.jobs import messages
+from ssh_mcp_server.jobs.job import Job
+from ssh_mcp_server.jobs.raw import Raw
+from ssh_mcp_server.jobs.request import Request, Wait
 from ssh_mcp_server.jobs.status import NEXT, State, Status
+from ssh_mcp_server.person import Caller
+from ssh_mcp_server.remote.protocol import Failure
+from ssh_mcp_server.settings import Settings
 from support.bundles import job_id, login_flags
 from support.hosts import wait_until
 
@@ -48,6 +57,36 @@ def test_a_late_answer_never_revives_a_job():
 )
 def test_which_commands_take_the_host_down(command, dialect, outage):
     assert outage_from(command, dialect) is outage
+
+
+@pytest.mark.quick
+async def test_a_raw_command_that_got_no_reply_is_not_called_unstarted():
+    """The link fell silent after the exec request had gone, and the call gave up."""
+    sent = asyncio.Event()
+
+    async def send_and_hear_nothing(*_, **__):
+        sent.set()
+        await asyncio.Future()
+
+    async def session(caller):
+        return SimpleNamespace(open=send_and_hear_nothing)
+
+    driver = Raw(SimpleNamespace(settings=Settings(name="box"), session=session))
+    staged = await driver.stage(Request("reload"), Caller())
+    job = Job(staged.job, None, driver, staged)
+    run = messages.run_request(job, staged, Wait(0), driver.settings)
+    running = asyncio.create_task(driver.ask(run, Caller()))
+    await sent.wait()
+    running.cancel()
+    with pytest.raises(Failure) as raised:
+        await driver.ask(messages.wait_request(job, Wait(0)), Caller())
+    assert raised.value.reason == "no-job"
+
+
+@pytest.mark.quick
+def test_a_wait_of_hours_is_asked_for_whole():
+    job = Job("0_1", None, Raw(SimpleNamespace(settings=Settings(name="box"))))
+    assert messages.wait_request(job, Wait(time.monotonic() + 7200))["seconds"] > 7000
 
 
 async def test_timeout_with_job_moves_the_deadline(bundle_for):

@@ -54,8 +54,8 @@ class InProcess(Driver):
     async def ask_about_stranger(
         self, request: Message, caller: Caller, on_output: OnOutput | None
     ) -> Message:
-        """All work that has started is held, so any other never did."""
-        raise Failure("unstarted" if request.get("unconfirmed") else "no-job")
+        """Even an unconfirmed one may have run: its start was given up after it had been sent."""
+        raise Failure("no-job")
 
     async def rows(self, caller: Caller) -> list[Message]:
         return [

@@ -1,5 +1,6 @@
 """Writes the engine's requests, and words a driver's failures. Nothing here does I/O."""
 
+import math
 import secrets
 import time
 
@@ -12,15 +13,16 @@ from .request import Wait
 from .status import State
 from .wrapping import cannot_enter
 
-LONGEST_REQUEST = 3600  # seconds; a longer wait is asked for again
+LONGEST_REQUEST = 3600  # seconds; a wait without an end is asked for again
 
 
 def wait_request(job: Job, wait: Wait, key: str = "") -> Message:
     """By the `key`, a request that comes twice types once."""
+    seconds = LONGEST_REQUEST if wait.deadline == math.inf else wait.deadline - time.monotonic()
     request: Message = {
         "kind": "wait",
         "job": job.id,
-        "seconds": min(max(wait.deadline - time.monotonic(), 0), LONGEST_REQUEST),
+        "seconds": max(seconds, 0),
         **job.output.wanted(),
     }
     optional = {

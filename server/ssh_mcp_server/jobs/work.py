@@ -109,7 +109,7 @@ class Work(ABC):
 
     @abstractmethod
     async def start(self, run: Message, caller: Caller) -> None:
-        """If this raises, nothing has started and nothing will."""
+        """If this raises a Problem, nothing has started and nothing will."""
 
     @abstractmethod
     async def wait(self, request: Message, keys: bytes, caller: Caller) -> Message:
