@@ -103,6 +103,15 @@ async def test_typed_text_is_not_cut_silently(bundle_for):
         assert "takes a tab" in await (await start(box, "bash")).type("echo 'a\tb'\n")
 
 
+async def test_a_long_line_is_not_cut_when_it_was_held_or_comes_in_pieces(bundle_for):
+    async with bundle_for().serve() as box:
+        counting = await start(box, "wc -c", stdin="a" * 6000 + "\n")
+        assert "would cut" in counting.first
+        await counting.type("a" * 3000, wait=0)
+        assert "would cut" in await box.error(job=counting.job, stdin="a" * 3000 + "\n")
+        assert (await counting.type("\n\x04")).endswith("3001\n[exit 0]")
+
+
 @pytest.mark.quick
 def test_an_unused_terminal_is_closed():
     """In a process of its own, since the supervisor's loop reaps every child."""

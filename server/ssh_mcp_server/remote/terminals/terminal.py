@@ -18,9 +18,11 @@ from .sight import WORKING, Question, Sight, look
 
 LONGEST_LINE = 4095 if processes.HAS_PROC else 1023
 LONGEST_PROMPT = 512  # bytes
+ENDS_A_LINE = re.compile(rb"[\r\n\x03\x04\x15]")  # or erases it
 LINE_END = re.compile(rb"\r\n?|\n|\Z")
 INTERRUPT, END_OF_FILE, SUSPEND = b"\x03", b"\x04", b"\x1a"
 IS_HELD = "Some input is held until a program waits for it: wait, or type more"
+WOULD_CUT = "The input was not typed: the terminal would cut one of its lines. Type shorter ones"
 CANNOT_SUSPEND = (
     "Ctrl-Z does nothing to a terminal's own command. It suspends what is started from bash in a"
     " terminal"
@@ -40,6 +42,7 @@ class Terminal(Device):
         self.on_question: Optional[Callable[[Question], bool]] = None
         self._question: Optional[Question] = None
         self._follows_sudo = False  # that is why input is held
+        self._half_typed = b""  # the line that the kernel has yet to pass on
         self._remarks: List[str] = []
         self._cursor = Cursor()
         self._keyboard = Writer(loop, os.dup(self.master))
@@ -48,6 +51,8 @@ class Terminal(Device):
         """After what is still held, unless Ctrl-C calls that off."""
         data = data if INTERRUPT in data else self.typed_ahead + data
         end = self._end_of_safe_part(data)
+        if self.would_cut(data[:end]):  # for held input, only now do we know who reads it
+            data, end, self._remarks = b"", 0, [WOULD_CUT]
         self.typed_ahead, self._follows_sudo = data[end:], end < len(data)
         if SUSPEND in data[:end] and self._ignores_suspend():
             self._remarks = [CANNOT_SUSPEND]
@@ -55,7 +60,7 @@ class Terminal(Device):
 
     def answer(self, data: bytes) -> None:
         """Ahead of what is held."""
-        self.last_typed = time.monotonic()
+        self.last_typed, self._half_typed = time.monotonic(), self._lines_with(data)[-1]
         self._keyboard.write(data)
 
     def takes_held_input(self, waiting: str, is_at_prompt: bool) -> bool:
@@ -71,9 +76,7 @@ class Terminal(Device):
         return self.modes().hides_line
 
     def would_cut(self, data: bytes) -> bool:
-        """Unless the program edits lines itself, the kernel drops the end of a long one."""
-        is_long = max(map(len, data.splitlines()), default=0) > LONGEST_LINE
-        return is_long and self.modes().is_by_line
+        return max(map(len, self._lines_with(data))) > LONGEST_LINE
 
     def printed(self, data: bytes) -> None:
         recent = self.last_line + data[-LONGEST_PROMPT:]
@@ -117,6 +120,10 @@ class Terminal(Device):
         self.on_question = None
         self._keyboard.close()
         super().close()
+
+    def _lines_with(self, data: bytes) -> List[bytes]:
+        """As the kernel would collect them. It does not if the program edits lines itself."""
+        return ENDS_A_LINE.split(self._half_typed + data) if self.modes().is_by_line else [b""]
 
     def _end_of_safe_part(self, data: bytes) -> int:
         """Input that waits behind a sudo command is taken for the password, or is swallowed by
