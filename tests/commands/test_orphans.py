@@ -36,6 +36,21 @@ async def test_a_signalled_supervisor_does_not_wait_for_a_lost_client(bundle_for
         assert await box.text(job=job) == "[exit 143]"
 
 
+async def test_reverts_outlast_a_stray_signal_and_one_that_cannot_start_says_so(
+    bundle_for, account
+):
+    """`pkill ssh` both locks the account out and signals the supervisor."""
+    bundle = bundle_for()
+    account.write("gone/.keep", "")
+    async with bundle.serve() as box:
+        await box.text("mv .ssh/authorized_keys .ssh/k", revert="mv .ssh/k .ssh/authorized_keys")
+        await box.text("rm -r ~/gone; kill $PPID", cwd="gone", revert="true")
+    await asyncio.to_thread(wait_until, lambda: not account.processes(), 150)
+    async with bundle.serve() as box:
+        text = await box.text("true")
+    assert text.count("so the host ran the revert") == 2 and "did not start" in text
+
+
 async def test_a_successor_holds_the_timeouts_of_a_killed_supervisor(bundle_for, account):
     bundle = bundle_for()
     async with bundle.serve() as box:

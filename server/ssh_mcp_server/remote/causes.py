@@ -30,6 +30,13 @@ class Causes:
     def host_may_be_stopping(self) -> bool:
         return time.monotonic() - self._signalled_at < STOPS_WITHIN
 
+    @property
+    def host_is_stopping(self) -> bool:
+        """Only systemd can say so."""
+        if self._state_of_host is None:
+            self._state_of_host = logind.state_of_host()
+        return self._state_of_host == "stopping"
+
     def look(self) -> None:
         """Often enough to tell whether a kill for memory came before a command began."""
         kills = memory.kills_so_far()
@@ -47,9 +54,7 @@ class Causes:
             self._explain_signal(job)
 
     def _explain_signal(self, job: Record) -> None:
-        if self._state_of_host is None:
-            self._state_of_host = logind.state_of_host()
-        if self._state_of_host == "stopping":
+        if self.host_is_stopping:
             cause, event = "restart", "the host shut down"
         elif self._state_of_host and self._session.fix():
             cause, event = "logind", "logind ended the account's processes"

@@ -74,6 +74,7 @@ class Job(Watched):
         self.last_output = time.monotonic()
         self._password: Optional[str] = request.get("password")
         self._as_root = bool(request.get("as_root"))
+        self._is_revert = bool(request.get("is_revert"))
         self._session: Optional[int] = None
         self._idle = loop.timer(lambda: self.kill("idle"))
         self._explain_end = explain_end
@@ -150,9 +151,6 @@ class Job(Watched):
         self.keep_awake()
         self._tell_watchers()
 
-    def drain(self) -> None:
-        self.pipes.drain()
-
     def _open_terminal(self, typed: bytes, theirs: List[int]) -> None:
         from .terminals.terminal import Terminal
 
@@ -169,7 +167,11 @@ class Job(Watched):
         self._tell_watchers()
 
     def fail(self, failure: Failure) -> None:
-        self.failure = failure
+        if self._is_revert:  # no call is waiting to be told, so it ends as in a shell
+            self.status["exit"] = 127
+            self.add(1, os.fsencode(f"It did not start: {failure.reason} {failure.detail}\n"))
+        else:
+            self.failure = failure
         self._end()
 
     def _exited(self, exit_code: Optional[int]) -> None:
@@ -180,7 +182,7 @@ class Job(Watched):
         if is_first:
             self.status["exit"] = exit_code
             self._drop_deadline()
-        self.drain()
+        self.pipes.drain()
         self._end_if_over()
         if is_first and not self.is_over:
             leftovers = Leftovers(self._session)

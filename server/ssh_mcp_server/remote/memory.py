@@ -14,17 +14,14 @@ def _limits() -> Iterator[int]:
     """The machine's, the account's and the container's."""
     with contextlib.suppress(OSError, ValueError):
         yield os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    yield from map(int, re.findall(r"Max (?:data size|address space) +(\d+)", _own("limits")))
-    for version_1, group in re.findall(r"(?m)^\d+:(memory)?:(.*)", _own("cgroup")):
+    limits, groups = _read("/proc/self/limits"), _read("/proc/self/cgroup")
+    yield from map(int, re.findall(r"Max (?:data size|address space) +(\d+)", limits))
+    for version_1, group in re.findall(r"(?m)^\d+:(memory)?:(.*)", groups):
         file = "memory{}/memory.limit_in_bytes" if version_1 else "{}/memory.max"
         steps = group.split("/")
         for depth in range(1, len(steps) + 1):
             limit = _read("/sys/fs/cgroup/" + file.format("/".join(steps[:depth])))
             yield from map(int, re.findall(r"\d+", limit))
-
-
-def _own(name: str) -> str:
-    return _read(f"/proc/self/{name}")
 
 
 def _read(path: str) -> str:

@@ -86,9 +86,8 @@ class Successor:
 
     def stop_unlisted(self, job_id: str) -> None:
         """For a command whose call was under way. It has no file, so its deadline is unknown."""
-        if self._registry.holds(job_id) or owner_of(job_id) not in self.take_over():
-            return
-        if self._registry.holds(job_id) or self._store.is_final(job_id):
+        was_killed = owner_of(job_id) in self.take_over()
+        if not was_killed or self._registry.holds(job_id) or self._store.is_final(job_id):
             return
         orphan = Orphan(self._loop, Record(job_id, "", {"state": "running", "encoding": "utf-8"}))
         self._registry.add(orphan)

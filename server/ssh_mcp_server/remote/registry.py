@@ -120,14 +120,16 @@ class Registry:
         if not self.holds(job.id):
             return
         self._count(entry)
-        if job.is_over and entry.is_listed and not job.failure:
+        if job.failure and not self.has_client:
+            self._forget(job.id)
+        elif job.is_over and entry.is_listed and not job.failure:
             self._save(entry)
         if self._held > BUDGET:
             self._make_room()
 
     def _save(self, entry: Entry) -> None:
         job = entry.job
-        stored = self._store.save(job) if entry.is_listed else self._store.save_kept(job)
+        stored = self._store.save(job, entry.is_listed)
         entry.is_stored = stored is not Stored.NOTHING
         if not job.is_over:
             return

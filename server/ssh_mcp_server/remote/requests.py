@@ -22,7 +22,6 @@ from .wait import Wait, check_pattern
 if TYPE_CHECKING:
     from .sandbox.session import Sandboxes
 
-MAX_STDIN = 64 << 20
 SEARCH_SECONDS = 10
 
 
@@ -55,8 +54,7 @@ class Requests:
         self._untold = [] if running else [sentence]
 
     def input(self, peer: Peer, request: Message, body: bytes) -> None:
-        held = peer.inputs.setdefault(request["job"], bytearray())
-        held += body[: MAX_STDIN - len(held)]
+        peer.inputs.setdefault(request["job"], bytearray()).extend(body)
 
     def run(self, peer: Peer, request: Message, body: bytes) -> None:
         stdin = bytes(peer.inputs.pop(request["job"], b"") + body)
@@ -99,11 +97,9 @@ class Requests:
         self._registry.add(job)
         if request.get("background") or request.get("terminal"):
             self._hand_over(job)
-        # After the other requests that have come, since one of them may call this one off.
-        answers_sudo = bool(request.get("answer_sudo"))
 
         def start(more_stdin: bytes = b"") -> None:
-            job.start(spawner, program, stdin + more_stdin, answers_sudo)
+            job.start(spawner, program, stdin + more_stdin, bool(request.get("answer_sudo")))
 
         if request.get("track"):
             from .tracked.recorder import Recorder
@@ -111,7 +107,7 @@ class Requests:
             plan = self.sandboxes.plan_of(request["sandbox"]) if self.sandboxes else None
             job.recorder = Recorder(self._loop, job, request, plan)
             job.recorder.begin(start)
-        else:
+        else:  # after the other requests that have come, since one of them may call this one off
             self._loop.timer(start, 0)
         return job
 

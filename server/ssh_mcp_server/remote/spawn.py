@@ -25,6 +25,10 @@ class Program(NamedTuple):
     descriptors: List[int]  # its stdin, stdout and stderr
     terminal: bool  # they are a terminal, which it is to control
 
+    def check_folder(self) -> None:
+        if not (os.path.isdir(self.folder) and os.access(self.folder, os.X_OK)):
+            raise Failure("no-cwd", self.folder)
+
 
 class Spawner:
     """Starts programs as the supervisor's own children. A sandbox has another kind."""
@@ -55,8 +59,7 @@ class Spawner:
 
 def spawn(program: Program, prepare: Optional[Callable[[], object]] = None) -> int:
     """`prepare` runs in the child, in place of making a new session."""
-    if not (os.path.isdir(program.folder) and os.access(program.folder, os.X_OK)):
-        raise Failure("no-cwd", program.folder)
+    program.check_folder()
     stdin, stdout, stderr = program.descriptors
     try:
         with _tagged(program.environment.get("SSH_MCP_JOB")):

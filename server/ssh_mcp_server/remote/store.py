@@ -69,11 +69,22 @@ class Store:
         self._folder = f"{self._root}/{name}.2"
         self.script_folder = f"{self._root}/{name}"  # format 1, of hosts without Python
 
-    def save(self, job: Record) -> Stored:
-        return self._save(job.id, job)
-
-    def save_kept(self, job: Record) -> Stored:
-        return self._save(f"{job.id}.kept", job)
+    def save(self, job: Record, is_listed: bool) -> Stored:
+        name = job.id if is_listed else f"{job.id}.kept"
+        try:
+            self._make_folder()
+            room = int(self._free() * SHARE_OF_ONE)
+            is_whole = job.is_over and job.held <= room
+            ends = 2 * max(sum(1 for stream in job.streams if stream.size), 1)
+            keep = sys.maxsize if is_whole else max(room // ends, SHORTEST_ENDS)
+            origin = {"host": socket.gethostname(), "boot": boot.identifier()}
+            self._write(name, File(job, origin), keep if job.is_over else min(keep, SHORT_ENDS))
+        except OSError:
+            return Stored.NOTHING
+        if job.is_over:
+            with contextlib.suppress(OSError):  # another supervisor may be doing the same
+                self._bound_total()
+        return Stored.WHOLE if is_whole else Stored.ENDS
 
     def load(self, job_id: str) -> Optional[Record]:
         file = self._read(job_id) or self._read(f"{job_id}.kept")
@@ -145,22 +156,6 @@ class Store:
                     _unlink(f"{path}/{part}")
                 with contextlib.suppress(OSError):
                     os.rmdir(path)
-
-    def _save(self, name: str, job: Record) -> Stored:
-        try:
-            self._make_folder()
-            room = int(self._free() * SHARE_OF_ONE)
-            is_whole = job.is_over and job.held <= room
-            ends = 2 * max(sum(1 for stream in job.streams if stream.size), 1)
-            keep = sys.maxsize if is_whole else max(room // ends, SHORTEST_ENDS)
-            origin = {"host": socket.gethostname(), "boot": boot.identifier()}
-            self._write(name, File(job, origin), keep if job.is_over else min(keep, SHORT_ENDS))
-        except OSError:
-            return Stored.NOTHING
-        if job.is_over:
-            with contextlib.suppress(OSError):  # another supervisor may be doing the same
-                self._bound_total()
-        return Stored.WHOLE if is_whole else Stored.ENDS
 
     def _bound_total(self) -> None:
         """The oldest ended jobs give up their output. If that is not enough, those go that are too

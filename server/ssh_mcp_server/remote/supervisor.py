@@ -65,9 +65,12 @@ class Supervisor:
     def _has_work(self) -> bool:
         if self._registry.has_client:
             return True
-        if self._causes.host_may_be_stopping:  # so only a job that still runs may delay it
-            return not all(job.is_over for job in self._registry.jobs)
-        return bool(self._registry.jobs or self._peers or self._requests.has_pending_revert)
+        has_revert = self._requests.has_pending_revert
+        if not self._causes.host_may_be_stopping:
+            return bool(self._registry.jobs or self._peers or has_revert)
+        # Only a job that still runs may delay a shutdown. But `pkill ssh` also signals us.
+        has_job = not all(job.is_over for job in self._registry.jobs)
+        return has_job or (has_revert and not self._causes.host_is_stopping)
 
     # Requests.
 
@@ -78,11 +81,9 @@ class Supervisor:
 
     def _route(self, peer: Peer, request: Message, body: bytes) -> None:
         kind, job = request["kind"], str(request.get("job", self._id))
-        if peer is not self._channel:
-            self._answer(peer, request, body)
-        elif self._relay and self._relay.is_open:
+        if peer is self._channel and self._relay and self._relay.is_open:
             self._relay.pass_on(request, body)
-        elif owner_of(job) == self._id:
+        elif peer is not self._channel or owner_of(job) == self._id:
             self._answer(peer, request, body)
         elif kind in ("wait", "search") and JOB.fullmatch(job):
             others.Referral(self._loop, peer, (request, body), self._is_known_here, self._answer)

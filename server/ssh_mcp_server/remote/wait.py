@@ -113,7 +113,7 @@ class Wait:
             return None
         size = job.streams[0].size
         waiting = job.terminal.waiting()
-        job.drain()
+        job.pipes.drain()
         if job.streams[0].size != size:
             return None
         if waiting != "quiet":

@@ -44,8 +44,7 @@ class SudoPrompts(Spawner):
         on_exit: Callable[[Optional[int]], object],
         on_failure: Callable[[Failure], object],
     ) -> None:
-        if not (os.path.isdir(program.folder) and os.access(program.folder, os.X_OK)):
-            raise Failure("no-cwd", program.folder)
+        program.check_folder()  # the child could not tell us
         incoming, outgoing = os.pipe()
 
         def receive_status() -> None:
