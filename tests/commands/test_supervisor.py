@@ -1,5 +1,6 @@
 """The supervisor as a guest on the host: its environment, its processes and its Pythons."""
 
+import ast
 import asyncio
 import random
 import socket
@@ -9,6 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from ssh_mcp_server.jobs.posix import bare
 from ssh_mcp_server.remote import protocol
 from support.bundles import job_id, login_flags
 from support.hosts import PARTS, sh, wait_until
@@ -33,6 +35,21 @@ async def test_commands_get_what_a_person_gets(bundle_for, account, more, wrappe
         text = await box.text("mine; echo $JAVA_HOME $LANG $TMUX$PS1$LC_CTYPE")
         assert text == "mine\n/opt/java C.UTF-8\n[exit 0]"
         assert not function or await box.text("module") == "loaded\n[exit 0]"
+
+
+@pytest.mark.quick
+def test_the_host_gets_the_same_code_on_the_same_lines():
+    def code(source):
+        tree = ast.parse(source)
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+                node.value.value = ""
+        return ast.dump(tree), [getattr(node, "lineno", 0) for node in ast.walk(tree)]
+
+    sources = {file: file.read_text() for file in Path(protocol.__file__).parent.rglob("*.py")}
+    assert len(sources) > 50
+    assert not [file for file, source in sources.items() if code(source) != code(bare(source))]
+    assert bare('"""a\nb"""\n# c\nx = "#"  # d\n') == '""\n\n\nx = "#"\n'
 
 
 async def test_zshrc_counts_too(build, new_account, sshd):
@@ -92,9 +109,10 @@ async def test_we_are_out_of_the_way(bundle_for, account, wrapper):
 
 async def test_orphans_are_adopted_and_reaped(bundle_for, account):
     async with bundle_for().serve() as box:
-        await box.text("(sleep 0.5 >/dev/null 2>&1 &)")
+        await box.text("(sleep 9001 >/dev/null 2>&1 &)")
         (supervisor,) = account.processes("ssh-mcp")
-        assert [child.name() for child in supervisor.children()] == ["sleep"]
+        (orphan,) = supervisor.children()
+        orphan.kill()
         await asyncio.to_thread(wait_until, lambda: not supervisor.children())
         assert psutil.Process(supervisor.pid).memory_info().rss < 20 << 20
 

@@ -84,9 +84,8 @@ class SupervisorChannel:
         return greeting
 
     def tell(self, request: Message, body: bytes = b"") -> None:
-        if self._channel and not self.closed:
-            held, self._held = self._held, b""
-            self._channel.send_nowait(held + protocol.encode(request, body))
+        self._held += protocol.encode(request, body)
+        self._send_held()
 
     def tell_soon(self, request: Message) -> None:
         """With the next request if one comes at once, so that a result is not kept waiting."""

@@ -84,7 +84,7 @@ class Driver(ABC):
 
     def keeps_output(self, job: str) -> bool:
         """Whether `search` works on that job."""
-        return self.can(Capability.SEARCH)
+        return is_supervised(job)
 
     def review_start(self, staged: Staged, answer: Message, errors: bytes) -> Message:
         """An answer about a job that we staged, with a `problem` if its command was not reached.
@@ -115,6 +115,11 @@ class Driver(ABC):
 
     async def settle(self) -> None:  # noqa: B027
         """The process is about to end: lets what is under way reach the host."""
+
+
+def is_supervised(job: str) -> bool:
+    """Other drivers' ids do not name a supervisor."""
+    return "_" in job
 
 
 def with_problem(answer: Message, problem: Problem) -> Message:

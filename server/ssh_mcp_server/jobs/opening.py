@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 from ..errors import ChannelRefused, LinkLost
@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from ..ssh.channel import Channel
     from ..ssh.session import Session
 
-OnData = Callable[[int, bytes], None]
-OnEnd = Callable[[], None]
+# Opens the wanted channel on that session, and gives the host so many seconds to answer.
+OpenOn = Callable[["Session", float | None], Awaitable["Channel"]]
 
 ANSWERS_WITHIN = 3  # seconds; some devices never answer a request for a second channel
 DROPBEAR_LIMIT = 9000  # bytes; it drops the whole connection on a longer command
@@ -29,37 +29,26 @@ class Opener:
         self._ignores_a_second = False
         self._one_at_a_time = asyncio.Lock()
 
-    async def open(
-        self,
-        command: str | None,
-        on_data: OnData,
-        on_end: OnEnd,
-        caller: Caller,
-        *,
-        terminal: bool = False,
-    ) -> tuple["Session", "Channel"]:
-        """If this raises, the command was not sent."""
-
-        async def open_on(session: "Session") -> tuple["Session", "Channel"]:
-            within = ANSWERS_WITHIN if session is self._used else None
-            channel = await session.open(command, on_data, on_end, terminal=terminal, within=within)
-            earlier = self._its_channels if session is self._used else []
-            self._its_channels = [*(one for one in earlier if not one.closed), channel]
-            self._used = session
-            return session, channel
-
+    async def open(self, open_on: OpenOn, caller: Caller) -> None:
+        """If this raises a Problem, the command was not sent."""
         async with self._one_at_a_time:
             session = await self.host.session(caller)
             is_second, began = session is self._used, time.monotonic()
             if not (is_second and self._ignores_a_second):
                 with contextlib.suppress(ChannelRefused, LinkLost):
-                    return await open_on(session)
+                    return await self._open(open_on, session)
                 has_waited = time.monotonic() - began >= ANSWERS_WITHIN
                 self._ignores_a_second = is_second and has_waited and session.alive
             self.host.disconnect()
             if is_second and self._is_ours_alone():
                 session.close()  # a device also allows few logins at once
-            return await open_on(await self.host.session(caller))
+            return await self._open(open_on, await self.host.session(caller))
+
+    async def _open(self, open_on: OpenOn, session: "Session") -> None:
+        channel = await open_on(session, ANSWERS_WITHIN if session is self._used else None)
+        earlier = self._its_channels if session is self._used else []
+        self._its_channels = [*(one for one in earlier if not one.closed), channel]
+        self._used = session
 
     def _is_ours_alone(self) -> bool:
         has_no_shell = self.host.settings.shell in ("raw", "cli")

@@ -3,6 +3,7 @@
 import base64
 import functools
 import json
+import re
 import secrets
 import zlib
 from collections.abc import Container
@@ -19,12 +20,20 @@ from ..settings import wrapper
 from ..ssh.host import Host
 from . import shell_text, wrapping
 from .channel import SupervisorChannel
-from .driver import Capability, Driver, OnOutput, Staged
+from .driver import Capability, Driver, OnOutput, Staged, is_supervised
 from .request import Request
-from .supervised import Supervised, is_supervised
+from .supervised import Supervised
 
 if TYPE_CHECKING:
     from ..ssh.session import Session
+
+# A docstring; any other string, so that nothing in one is taken for a comment; or a comment.
+_PROSE_OR_STRING = re.compile(
+    r'(?ms)^( *)""".*?"""$'
+    r'|(""".*?"""'
+    r"""|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
+    r"|(?:^ *|  )#[^\n]*"
+)
 
 
 class NoPython(NotStarted):
@@ -67,8 +76,9 @@ class Posix(Supervised):
 
     async def _greet(self, session: "Session") -> tuple[SupervisorChannel, Message]:
         channel = SupervisorChannel(session)
+        first_stage = _source(resources.files(remote) / "first_stage.py")
         given = shell_text.assign(
-            first_stage=_source("first_stage.py"), name=self.settings.name, supervisor=channel.id
+            first_stage=first_stage, name=self.settings.name, supervisor=channel.id
         )
         script = given + shell_text.load("start.sh", remote.__name__)
         program = shell_text.as_input(script) + _modules(self._unused_parts)
@@ -126,8 +136,19 @@ class Posix(Supervised):
         return self._way_for_root_shell if is_root_shell else PasswordWay.AT_THE_PROMPT
 
 
-def _source(name: str) -> str:
-    return resources.files(remote).joinpath(name).read_text(encoding="utf-8")
+def bare(source: str) -> str:
+    """Without comments and docstrings, which are a quarter of what a login would send. Each line
+    keeps its number, for the place of an error."""
+
+    def kept(found: re.Match[str]) -> str:
+        indent, string = found.groups()
+        return (string or "") if indent is None else f'{indent}""' + "\n" * found[0].count("\n")
+
+    return _PROSE_OR_STRING.sub(kept, source)
+
+
+def _source(file: Traversable) -> str:
+    return bare(file.read_text(encoding="utf-8"))
 
 
 def _sources(folder: Traversable, package: str, without: Container[str]) -> dict[str, str]:
@@ -137,7 +158,7 @@ def _sources(folder: Traversable, package: str, without: Container[str]) -> dict
         if entry.is_dir() and module not in without:
             found |= _sources(entry, module, without)
         elif entry.name.endswith(".py") and module not in without:
-            found[module] = entry.read_text(encoding="utf-8")
+            found[module] = _source(entry)
     return found
 
 

@@ -14,9 +14,9 @@ from ..remote.text import plain
 from ..ssh.host import Host
 from . import shell_text
 from .channel import SupervisorChannel
-from .driver import Capability, OnOutput, Staged, with_problem
+from .driver import Capability, OnOutput, Staged, is_supervised, with_problem
 from .request import Request
-from .supervised import Supervised, is_supervised
+from .supervised import Supervised
 from .terminals import Terminals
 from .wrapping import cannot_enter
 

@@ -40,7 +40,7 @@ class Exec(Task):
         super().__init__()
         self.command_line = command_line
         self._opener, self._stdin = opener, stdin
-        self._watched = WatchedChannel(self.receive)
+        self._watched = WatchedChannel(self.print)
 
     async def start(self, run: Message, caller: Caller) -> None:
         await self._watched.open(self._opener, self.command_line, caller, terminal=run["terminal"])
@@ -49,9 +49,6 @@ class Exec(Task):
             self._watched.channel.send_eof()
             self._stdin = b""  # an ended job is held for long
         await super().start(run, caller)
-
-    def receive(self, stream: int, data: bytes) -> None:
-        self.print(stream, data)
 
     async def run(self) -> int | None:
         await self._watched.until(lambda: False, math.inf)

@@ -45,7 +45,7 @@ REFUSALS = {
 
 
 @functools.cache
-def load(name: str, package: str | None = __package__) -> str:
+def load(name: str, package: str | None) -> str:
     """A script without comments and indentation, since the host reads it a byte at a time."""
     text = resources.files(package or "").joinpath(name).read_text(encoding="utf-8")
     return re.sub(r"(?m)^ *(#.*\n|\n)?| # .*", "", text)

@@ -71,9 +71,6 @@ class Supervised(Driver):
             self.encoding = answer.get("encoding", self.encoding)
         return answer
 
-    def keeps_output(self, job: str) -> bool:
-        return is_supervised(job)
-
     def may_send_again(self, failure: Failure) -> bool:
         return failure.reason == "login-changed" or super().may_send_again(failure)
 
@@ -98,11 +95,6 @@ class Supervised(Driver):
         if uptime := self.greeting.get("uptime"):
             self.greeting["booted"] = time.time() - uptime
         return channel
-
-
-def is_supervised(job: str) -> bool:
-    """Other drivers' ids do not name a supervisor."""
-    return "_" in job
 
 
 async def _watched(

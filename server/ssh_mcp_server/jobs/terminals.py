@@ -110,7 +110,7 @@ class Terminal(Exec):
         except TimeoutError:
             return "too-slow"
 
-    def receive(self, stream: int, data: bytes) -> None:
+    def print(self, stream: int, data: bytes) -> None:
         if answer := self._cursor.answer(data):
             self._watched.type(answer)
-        self.print(1, data)
+        super().print(1, data)

@@ -4,12 +4,12 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from .opening import OnData, OnEnd, Opener
+from .opening import Opener
 from .work import Changes
 
 if TYPE_CHECKING:
     from ..person import Caller
-    from ..ssh.channel import Channel
+    from ..ssh.channel import Channel, OnData, OnEnd
     from ..ssh.session import Session
 
 
@@ -17,7 +17,7 @@ class WatchedChannel:
     session: "Session"
     channel: "Channel"
 
-    def __init__(self, on_data: OnData, on_end: OnEnd = lambda: None) -> None:
+    def __init__(self, on_data: "OnData", on_end: "OnEnd" = lambda: None) -> None:
         self.closed = False
         self.received = 0  # bytes
         self.last_active = time.monotonic()  # when anything was last printed or typed
@@ -35,9 +35,14 @@ class WatchedChannel:
     async def open(
         self, opener: Opener, command: str | None, caller: "Caller", *, terminal: bool = False
     ) -> None:
-        self.session, self.channel = await opener.open(
-            command, self._receive, self._end, caller, terminal=terminal
-        )
+        async def open_on(session: "Session", within: float | None) -> "Channel":
+            self.channel = await session.open(
+                command, self._receive, self._end, terminal=terminal, within=within
+            )
+            self.session = session
+            return self.channel
+
+        await opener.open(open_on, caller)
         self.last_active = time.monotonic()
 
     def type(self, keys: bytes) -> None:

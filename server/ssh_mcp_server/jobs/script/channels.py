@@ -13,12 +13,12 @@ from ...remote.marks import Mark, MarkReader
 from ...ssh.host import Host
 from ...threads import Tasks
 from .. import shell_text
-from ..opening import OnData, OnEnd, Opener, is_dropbear
+from ..opening import Opener, OpenOn, is_dropbear
 from ..watched_channel import WatchedChannel
 from .texts import Texts
 
 if TYPE_CHECKING:
-    from ...ssh.channel import Channel
+    from ...ssh.channel import OnEnd
     from ...ssh.session import Session
 
 ANSWERS_WITHIN = 45
@@ -31,7 +31,7 @@ OnPiece = Callable[[int, bytes | Mark], None]
 class Script(WatchedChannel):
     """One run of a script of ours. It does not exit until it is dismissed."""
 
-    def __init__(self, on_piece: OnPiece, on_end: OnEnd = lambda: None) -> None:
+    def __init__(self, on_piece: OnPiece, on_end: "OnEnd" = lambda: None) -> None:
         super().__init__(self.read, on_end)
         self.tag = secrets.token_hex(6)
         self.said: dict[str, str] = {}
@@ -74,19 +74,11 @@ class Channels(Opener):
         self._turn = asyncio.Lock()
         self._scripts: set[Script] = set()
 
-    async def open(
-        self,
-        command: str | None,
-        on_data: OnData,
-        on_end: OnEnd,
-        caller: Caller,
-        *,
-        terminal: bool = False,
-    ) -> tuple["Session", "Channel"]:
-        async def attempt() -> tuple["Session", "Channel"]:
+    async def open(self, open_on: OpenOn, caller: Caller) -> None:
+        async def attempt() -> None:
             session = await self.host.session(caller)
             async with self._turn_on(session):
-                return session, await session.open(command, on_data, on_end, terminal=terminal)
+                await open_on(session, None)
 
         with contextlib.suppress(ChannelRefused):
             return await attempt()

@@ -8,7 +8,7 @@ from dataclasses import replace
 from ...errors import LinkLost, NotStarted, Problem
 from ...person import Caller
 from ...remote.marks import Mark, MarkReader
-from ...remote.protocol import MAX_BODY, Failure, Message
+from ...remote.protocol import MAX_BODY, Failure, Message, in_parts
 from .. import shell_text, wrapping
 from ..driver import with_problem
 from ..request import Request
@@ -42,10 +42,10 @@ class Way:
 
     def take_mark(self, mark: Mark, work: Work) -> None:
         if mark.word == "no-home":
-            home = mark.detail.strip().encode(errors="replace").decode()
+            home = mark.detail.encode(errors="replace").decode()
             work.note(f"It started in /, because the home folder {home} cannot be entered")
         else:
-            self.reached = mark.word.strip()  # a terminal adds a carriage return
+            self.reached = mark.word
 
     def judge(self, state: Message, errors: bytes) -> Message:
         """The state in which the job ends, given how its script ended."""
@@ -83,8 +83,8 @@ class Command(StoredJob):
         await self._channels.start(script, text, caller)
         last_part = max(len(stdin) - MAX_BODY, 0)
         try:
-            for start in range(0, last_part, MAX_BODY):
-                await script.channel.send(stdin[start : min(start + MAX_BODY, last_part)])
+            for part in in_parts(stdin[:last_part]):
+                await script.channel.send(part)
         except BaseException:  # without all of its stdin it never starts
             self._channels.dismiss(script)
             raise
@@ -126,7 +126,11 @@ class Command(StoredJob):
 
     def forget(self) -> None:
         if self._has_files:
-            self.remove_files()
+            self._channels.chores.start(self._remove_files())
+
+    async def _remove_files(self) -> None:
+        with contextlib.suppress(Problem):
+            await self._channels.ask(self.id, 'remove_job "$id"', Caller())
 
     async def _follow_channel(self, request: Message, deadline: float) -> None:
         script = self._script

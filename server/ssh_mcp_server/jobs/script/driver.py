@@ -45,14 +45,12 @@ class Scripted(InProcess):
                 return
             host, jobs = await self._list_stored(caller)
             uptime = host.get("uptime", "")
-            self._greeted, self.greeting = (
-                session,
-                {
-                    "boot": host["hello"],
-                    "booted": time.time() - int(uptime) if uptime.isdecimal() else None,
-                    "running": [row["owner"] for row in jobs if row["state"] == "running"],
-                },
-            )
+            self._greeted = session
+            self.greeting = {
+                "boot": host["hello"],
+                "booted": time.time() - int(uptime) if uptime.isdecimal() else None,
+                "running": [row["owner"] for row in jobs if row["state"] == "running"],
+            }
 
     async def work_for(self, request: Request, caller: Caller) -> Work:
         texts = self._channels.texts

@@ -6,7 +6,6 @@ import json
 import time
 from dataclasses import dataclass, field
 
-from ...errors import Problem
 from ...person import Caller
 from ...remote.marks import Mark, MarkReader
 from ...remote.protocol import Failure, Message
@@ -138,13 +137,6 @@ class StoredJob(Work):
             return False
         self.end(state_in(notes))
         return True
-
-    def remove_files(self) -> None:
-        async def remove() -> None:
-            with contextlib.suppress(Problem):
-                await self._channels.ask(self.id, 'remove_job "$id"', Caller())
-
-        self._channels.chores.start(remove())
 
     def _note_damage(self, text: str) -> None:
         self.damage = text
