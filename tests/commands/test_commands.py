@@ -256,11 +256,11 @@ async def test_a_wrapper_that_fails_runs_nothing(bundle_for, account, wrapper):
 
 
 async def test_a_wrapper_starts_with_its_command(bundle_for):
-    async with bundle_for("--wrapper", "timeout 1").serve() as box:
+    async with bundle_for("--wrapper", "timeout 4").serve() as box:
         await box.text("true")
-        await asyncio.sleep(1.2)
-        assert await box.text("sleep 0.3; echo ok") == "ok\n[exit 0]"
-        assert await box.text("sleep 5; echo late") == "[exit 124]"
+        await asyncio.sleep(4.2)
+        assert await box.text("echo ok") == "ok\n[exit 0]"
+        assert await box.text("sleep 99; echo late") == "[exit 124]"
 
 
 @pytest.mark.parametrize(("limit", "calls"), [(10, 64), (2, 12), (1, 12)])

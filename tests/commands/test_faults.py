@@ -21,6 +21,9 @@ def bundle(build, account, relay):
     return build(*login_flags(account, relay))
 
 
+AWAIT_GO = "touch begun; until [ -e go ]; do sleep 0.1; done"
+
+
 async def until(condition, seconds=15):
     await asyncio.to_thread(wait_until, condition, seconds)
 
@@ -85,22 +88,24 @@ async def test_a_channel_that_is_cut_before_the_greeting_is_opened_again(bundle,
 async def test_a_host_that_stays_away_leaves_a_job_to_ask_for(build, account, new_sshd):
     sshd = new_sshd()
     async with build(*login_flags(account, sshd), "--answer-within", 5).serve() as box:
-        call = asyncio.create_task(box.error("echo a; touch begun; sleep 1; echo b; exit 4"))
+        call = asyncio.create_task(box.error(f"echo a; {AWAIT_GO}; echo b; exit 4"))
         await until((account.home / "begun").exists)
         sshd.close()
         text = await call
         assert "unknown for now" in text
+        account.write("go", "")
         sshd.start()
         assert await box.text(job=job_id(text)) == "a\nb\n[exit 4]"
 
 
 async def test_a_killed_servers_command_is_listed_for_the_next(bundle, account):
     async with bundle.serve() as box:
-        call = asyncio.create_task(box.call(command="touch begun; sleep 1; echo done"))
+        call = asyncio.create_task(box.call(command=f"{AWAIT_GO}; echo done"))
         await until((account.home / "begun").exists)
         (server,) = [p for p in psutil.Process().children() if str(bundle.pyz) in p.cmdline()]
         server.kill()
         await asyncio.gather(call, return_exceptions=True)
+    account.write("go", "")
     async with bundle.serve() as box:
         job, _, title = (await box.text(job="list")).splitlines()[0].split("  ")
         assert title.startswith("touch begun") and await box.text(job=job) == "done\n[exit 0]"

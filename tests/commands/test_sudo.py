@@ -48,13 +48,13 @@ async def test_the_password_reaches_only_sudo(bundle_for, account, grant, tag):
         assert "deny" in await box.error("rmdir nothing", sudo=True)
         assert "Cannot enter" in await box.error("true", sudo=True, cwd="/etc/sudoers.none")
         daemon = f"setsid -f sleep {account.uid}; sleep 99"
-        call = asyncio.create_task(box.error(daemon, sudo=True, timeout=2))
+        job = job_id(await box.text(daemon, sudo=True, background=True))
         (sleeper,) = await asyncio.to_thread(wait_until, lambda: running(str(account.uid)))
         for process in [sleeper, *account.processes()]:
             for part in ("cmdline", "environ"):
                 seen = Path(f"/proc/{process.pid}/{part}")
                 assert not seen.exists() or account.password.encode() not in seen.read_bytes()
-        assert "timed out" in await call
+        assert "timed out" in await box.error(job=job, timeout=0.2)
         assert not running(str(account.uid))
 
 

@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import psutil
 import pytest
 
 from ssh_mcp_server.jobs.device import prompts
@@ -164,11 +165,14 @@ async def test_the_guard_sees_every_line(build, account, switch):
 async def test_a_menu_and_a_lost_link(build, account, switch, new_relay):
     """After the loss, a command that was meant for `edge` must not be typed at the menu."""
     relay = new_relay(switch("menu"))
-    async with build(*login_flags(account, relay), "--shell", "cli").serve() as box:
+    bundle = build(*login_flags(account, relay), "--shell", "cli")
+    async with bundle.serve() as box:
         assert "1) core\n2) edge\nSelect a host:" in await box.error("show clock")
         assert (await box.text("2\nshow clock")).endswith("did show clock\n[prompt: edge>]\n[done]")
         relay.cut()
-        await asyncio.sleep(0.5)
+        # Until the server has noticed, a command's outcome would be unknown.
+        servers = [one for one in psutil.Process().children() if str(bundle.pyz) in one.cmdline()]
+        await asyncio.to_thread(wait_until, lambda: not servers[0].net_connections("tcp"))
         assert "The session at `edge>` ended" in await box.error("1")
     assert logged(account) == ["chose 2"]
 

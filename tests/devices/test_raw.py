@@ -1,6 +1,5 @@
 """shell = "raw", for forced commands and for devices that take one command a login."""
 
-import asyncio
 import contextlib
 import socket
 import threading
@@ -91,7 +90,6 @@ async def test_a_forced_command(build, account, new_sshd):
         assert "no argument 'cwd'" in await box.error("show", cwd="/")
     async with bundle.serve() as box:
         assert "set shell to raw" in await box.error("show")
-        await asyncio.sleep(0.5)
     assert (account.home / "log").read_text() == "ran\nran\n"
 
 
