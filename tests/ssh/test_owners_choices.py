@@ -45,6 +45,15 @@ async def test_the_person_accepts_a_changed_host_key(connect, works, failure, ch
     assert "has changed" in await failure(connect(changed), "host key")
 
 
+async def test_a_reconnect_asks_again_about_a_jump_hosts_key(
+    connect, works, failure, changed, sshd, user
+):
+    host, person = connect(sshd, jump=f"{user.name}@127.0.0.1:{changed.port}"), Person("no", "yes")
+    assert "reconnect: true" in await failure(host, "host key", person)
+    host.disconnect()
+    assert await works(host, person)
+
+
 @both_carriers
 async def test_only_the_key_that_was_shown_is_accepted(connect, failure, changed, tmp_path):
     async def swap_and_accept():

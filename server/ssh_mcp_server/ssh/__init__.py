@@ -1,1 +1,1 @@
-"""Reaches a host as `ssh` would. Start at `connection`; importing this package loads nothing."""
+"""Reaches a host as `ssh` would. Start at `host`; importing this package loads nothing."""

@@ -231,7 +231,8 @@ class Host:
         session = self._session
         if not isinstance(self._state, LoggingIn):
             self._state = None
-        self.memory.declined_host_key = None
+        for host in (self, *self._jump_hosts):
+            host.memory.declined_host_key = None
         if self.memory.password is Password.REJECTED:
             self.memory.password = Password.UNPROVED
         if session and not self.busy:

@@ -1,6 +1,6 @@
 """The logins to jump hosts. A fleet shares them, so that one login carries all its hosts."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -20,6 +20,9 @@ class JumpHosts:
     def __init__(self) -> None:
         # With each goes the key of the host behind it, which it is also offered.
         self._hosts: dict[Hashable, tuple[Host, Hashable]] = {}
+
+    def __iter__(self) -> Iterator["Host"]:
+        return (host for host, _ in self._hosts.values())
 
     async def session(self, login: Login, why_ssh: str | None) -> "Session":
         """To the last jump host on the login's route."""
@@ -43,7 +46,7 @@ class JumpHosts:
             raise type(failure)(failure.step, cause, failure.fix) from None
 
     def close(self) -> None:
-        for host, _ in self._hosts.values():
+        for host in self:
             host.hang_up()
 
     async def _session(
