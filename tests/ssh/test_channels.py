@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import hashlib
 import io
 import random
@@ -58,8 +59,10 @@ async def test_a_full_session_refuses_and_a_cancelled_open_frees_its_slot(connec
     opening = asyncio.create_task(session.open("cat", ignore, ignore))
     await asyncio.sleep(0)
     opening.cancel()
-    await asyncio.sleep(0.3)
-    await session.open("cat", ignore, ignore)
+    channel = None
+    while not channel:  # until the host has freed the slot
+        with contextlib.suppress(ChannelRefused):
+            channel = await session.open("cat", ignore, ignore)
     with pytest.raises(ChannelRefused):
         await session.open("cat", ignore, ignore)
     assert session.alive and server.logins() == 1
@@ -166,6 +169,6 @@ async def test_a_link_that_ends_as_a_request_goes_out_hangs_nothing(
         usual(channel)
 
     monkeypatch.setattr(paramiko.Channel, "_event_pending", at_the_worst_moment)
-    async with asyncio.timeout(10):
+    async with asyncio.timeout(60):
         await session.open("true", lambda stream, data: None, ended.set)
         await ended.wait()

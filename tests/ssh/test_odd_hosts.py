@@ -1,7 +1,6 @@
 """Behaviour that OpenSSH and Dropbear cannot be configured to show."""
 
 import asyncio
-import contextlib
 
 import paramiko
 import pytest
@@ -62,8 +61,9 @@ async def test_an_absurd_count_of_extensions_does_not_stall_us(connect, cleanup)
 
     device = cleanup(Device())
     device.transport_class = Boastful
-    with contextlib.suppress(ConnectFailed):
-        await asyncio.wait_for(connect(device).session(NOBODY), 10)
+    [outcome] = await asyncio.gather(connect(device).session(NOBODY), return_exceptions=True)
+    is_refused = isinstance(outcome, ConnectFailed) and "in time" not in outcome.cause
+    assert is_refused or outcome.alive  # ssh passes over the message
 
 
 async def test_a_device_that_allows_one_service_request(connect, cleanup):

@@ -42,14 +42,15 @@ def oath(tmp_path, user):
 
 
 @pytest.fixture
-def hurried(monkeypatch):
-    monkeypatch.setattr(questions, "DEADLINE", 2)
-    monkeypatch.setattr(questions, "SECONDS_UNTIL_SHOWN", 0.2)
+async def pass_the_deadline(monkeypatch):
+    """Gives a function that puts the event loop's clock past a login's usual deadline."""
+    loop = asyncio.get_running_loop()
+    return lambda: monkeypatch.setattr(loop, "time", lambda: time.monotonic() + questions.DEADLINE)
 
 
-async def test_a_key_and_a_code(connect, works, failure, pam_sshd, oath, hurried):
+async def test_a_key_and_a_code(connect, works, failure, pam_sshd, oath, pass_the_deadline):
     async def slowly():
-        await asyncio.sleep(2.1)
+        pass_the_deadline()
         return code(0)
 
     server = pam_sshd("publickey,keyboard-interactive", oath)
@@ -85,7 +86,8 @@ async def test_the_password_and_a_code(connect, works, pam_sshd, oath, user):
     assert "One-time password" in question
 
 
-async def test_a_key_and_a_step_with_no_prompts(connect, works, pam_sshd):
+async def test_a_key_and_a_step_with_no_prompts(connect, works, pam_sshd, monkeypatch):
+    monkeypatch.setattr(questions, "SECONDS_UNTIL_SHOWN", 60)
     connection = connect(pam_sshd("publickey,keyboard-interactive", "pam_permit.so"))
     assert await works(connection)
     assert not (await connection.session(NOBODY)).needed_person
@@ -134,15 +136,19 @@ async def test_batch_mode_asks_nobody(connect, failure, sshd, home, user):
     assert not person.asked
 
 
-async def test_a_sign_in_link_is_shown_and_the_attempt_stays_open(connect, cleanup, hurried):
+async def test_a_sign_in_link_is_shown_and_the_attempt_stays_open(
+    connect, cleanup, pass_the_deadline, monkeypatch
+):
+    monkeypatch.setattr(questions, "SECONDS_UNTIL_SHOWN", 60)
     device, person = cleanup(Device()), Person()
     device.get_banner = lambda: ("To authenticate, visit: https://login.example/a/1\n", "en")
     await connect(device).session(person)
     assert not person.shown  # a banner alone is only legal text
+    monkeypatch.setattr(questions, "SECONDS_UNTIL_SHOWN", 0.2)
 
     def sign_in(username):
-        person.has_seen.wait(10)
-        time.sleep(2.1)
+        person.has_seen.wait(60)
+        pass_the_deadline()
         return paramiko.AUTH_SUCCESSFUL
 
     device.check_auth_none = sign_in
@@ -151,13 +157,14 @@ async def test_a_sign_in_link_is_shown_and_the_attempt_stays_open(connect, clean
     assert "https://login.example/a/1" in shown
 
 
-async def test_a_push_approval(connect, cleanup, hurried):
+async def test_a_push_approval(connect, cleanup, pass_the_deadline, monkeypatch):
+    monkeypatch.setattr(questions, "SECONDS_UNTIL_SHOWN", 0.2)
     device, person = cleanup(Device("unused")), Person()
     device.check_auth_interactive = lambda *_: paramiko.InteractiveQuery("", "Pushed to a phone")
 
     def approve(responses):
-        person.has_seen.wait(10)
-        time.sleep(2.1)
+        person.has_seen.wait(60)
+        pass_the_deadline()
         return paramiko.AUTH_SUCCESSFUL
 
     device.check_auth_interactive_response = approve

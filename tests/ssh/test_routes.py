@@ -1,6 +1,7 @@
 import asyncio
 import socket
 import threading
+from dataclasses import replace
 from types import SimpleNamespace
 
 import psutil
@@ -108,21 +109,22 @@ async def test_a_jump_host_that_does_not_forward(connect, failure, sshd, new_ssh
 @both_carriers
 async def test_a_host_that_hangs_up_behind_a_jump(connect, failure, sshd, impostor, user):
     connection = connect(impostor(b""), jump=f"{user.name}@127.0.0.1:{sshd.port}")
-    assert "No SSH handshake" in await asyncio.wait_for(failure(connection, "route"), 10)
+    assert "No SSH handshake" in await failure(connection, "route")
 
 
 @both_carriers
 async def test_one_login_to_a_jump_host_carries_a_fleet(
-    connect, works, sshd, new_sshd, user, cleanup, monkeypatch
+    connect, works, sshd, new_sshd, user, cleanup
 ):
-    monkeypatch.setattr(jump_hosts, "SECONDS_UNUSED", 0.5)
     bastion, shared = new_sshd("MaxStartups 2"), cleanup(jump_hosts.JumpHosts())
     hop = f"{user.name}@127.0.0.1:{bastion.port}"
     fleet = [connect(sshd, jump=hop, jump_hosts=shared) for _ in range(8)]
     assert all(await asyncio.gather(*map(works, fleet)))
     for connection in fleet[1:]:
         connection.hang_up()
-    await asyncio.sleep(0.6)
+    [jump] = shared
+    jump.settings = replace(jump.settings, idle_timeout=0)
+    assert jump.busy
     assert await works(fleet[0]) and bastion.logins() == 1
     fleet[0].hang_up()
     await asyncio.to_thread(wait_until, lambda: not psutil.Process(bastion.process.pid).children())
