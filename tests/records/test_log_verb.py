@@ -9,6 +9,8 @@ import psutil
 import pytest
 from mcp.shared.exceptions import MCPError
 
+from ssh_mcp_server.records.audit import Audit
+from ssh_mcp_server.settings import Settings
 from support.hosts import wait_until
 
 pytestmark = pytest.mark.anyio
@@ -59,3 +61,11 @@ async def test_the_script_of_a_refused_call_is_recorded(bundle_for, tmp_path):
     async with bundle.serve() as box:
         await box.error("bash", stdin="touch x\n")
     assert re.search(r"refused \(deny\) .* bash .*\n    < touch x", bundle.verb("log").stdout)
+
+
+def test_a_calls_revert_is_shown(build, tmp_path):
+    audit = Audit(Settings("box", audit_log=str(tmp_path / "audit")))
+    with audit.call("command", "ufw enable") as entry:
+        entry["revert"] = "ufw disable"
+    shown = build().verb("log", "--audit-log", tmp_path / "audit").stdout
+    assert "ufw enable\n    revert: ufw disable\n" in shown

@@ -22,6 +22,8 @@ from ..settings import Settings
 from . import state
 from .secrets import Secrets
 
+# The fields whose text the model chose. They are masked and cut.
+TEXT_FIELDS = {"command", "revert", "cwd", "path", "local_path", "address", "stdin"}
 MAX_COMMAND = 131_072  # characters
 MAX_STDIN = 16_384
 ROOM = 2 << 20  # bytes that must be free before a call: more than its lines can take
@@ -113,15 +115,7 @@ class Audit:
             "host": self._settings.host,
             **fields,
         }
-        for key in fields.keys() & {
-            "command",
-            "revert",
-            "cwd",
-            "path",
-            "local_path",
-            "address",
-            "stdin",
-        }:
+        for key in fields.keys() & TEXT_FIELDS:
             if text := fields[key]:
                 most = MAX_STDIN if key == "stdin" else MAX_COMMAND
                 # Masking comes before the cut, which could leave half a secret.
@@ -139,7 +133,7 @@ class Audit:
             raise Problem(
                 f"Nothing ran: the audit log {self._settings.audit_log} cannot be written"
                 f" ({error.strerror}).",
-                "Make it writable, or change audit_log.",
+                f"Make it writable, or change {self._settings.named('audit_log')}.",
             ) from None
 
     def flush(self) -> None:

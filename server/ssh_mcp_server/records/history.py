@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import sys
+from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -35,6 +36,7 @@ class Line(BaseModel):
     call: str | None = None
     server: str | None = None
     cwd: str | None = None
+    revert: str | None = None
     sudo: bool = False
     terminal: bool = False
     by: str | None = None
@@ -79,7 +81,7 @@ class History:
     """Holds the newest `most` calls, or all of them for 0."""
 
     def __init__(self, most: int) -> None:
-        self.calls: dict[object, Call] = {}
+        self.calls: OrderedDict[object, Call] = OrderedDict()
         self.earlier = 0
         self._most = most
         self._unfinished_jobs: dict[tuple[str, str | None], Call] = {}
@@ -95,7 +97,7 @@ class History:
             call.last = line
         self._follow_job(call)
         if 0 < self._most < len(self.calls):
-            del self.calls[next(iter(self.calls))]
+            self.calls.popitem(last=False)
             self.earlier += 1
         return call
 

@@ -105,6 +105,8 @@ def _row(call: Call, width: int, full: bool) -> str:
             (command if full else _brief(command)) + _details(call),
         )
     ]
+    if revert := first.revert:
+        rows.append(f"    revert: {revert if full else _brief(revert)}")
     if stdin := first.stdin or call.last.stdin:  # the person's line is recorded once it is echoed
         lines = stdin.removesuffix("\n").split("\n") if full else [_brief(stdin)]
         rows += [f"    < {line}" for line in lines]
