@@ -1,6 +1,5 @@
 """What every reader returns, and how they read files."""
 
-import io
 import json
 import re
 from collections.abc import Callable, Mapping
@@ -11,6 +10,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from ..errors import BadInput
+from ..ssh import config_file
 
 MAX_BYTES = 64 * 2**20
 
@@ -44,11 +44,7 @@ class Inventory:
 
 def read_text(path: str) -> str:
     try:
-        with open(path, "rb") as file:
-            data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise BadInput(f"it is larger than {MAX_BYTES >> 20} MiB.", "Split it.")
-        return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
+        return re.sub(r"\r\n?", "\n", config_file.read_text(Path(path), MAX_BYTES, "strict"))
     except OSError as error:
         raise BadInput(f"cannot read it ({error.strerror}).", "Check the path.") from None
     except UnicodeDecodeError:

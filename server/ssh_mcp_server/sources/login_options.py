@@ -1,5 +1,7 @@
 """The options of ssh that decide whether a login works, or restrict it, and have no setting."""
 
+from ..ssh.config_file import usual_name
+
 ALGORITHMS = (
     *("KexAlgorithms", "HostKeyAlgorithms", "PubkeyAcceptedAlgorithms", "CASignatureAlgorithms"),
     *("Ciphers", "MACs"),
@@ -18,15 +20,11 @@ OTHERS = (
     *("HostbasedAuthentication", "ProxyUseFdpass"),
 )
 KEYWORDS = {keyword.lower(): keyword for keyword in (*ALGORITHMS, *PATHS, *OTHERS)}
-OLD_NAMES = {
-    "pubkeyacceptedkeytypes": "pubkeyacceptedalgorithms",
-    "challengeresponseauthentication": "kbdinteractiveauthentication",
-}
 
 
 def written(keyword: str, value: str) -> str | None:
     """As an item of `ssh_options`. None for other options, and for one that turns off a check."""
-    if not (name := KEYWORDS.get(OLD_NAMES.get(keyword.lower(), keyword.lower()))):
+    if not (name := KEYWORDS.get(usual_name(keyword))):
         return None
     if name == "StrictHostKeyChecking" and value.lower() not in ("yes", "true"):
         return None

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..errors import BadInput
 from ..settings import Settings
-from ..ssh import config, route
+from ..ssh import config, config_file, route
 from ..ssh.config import Target
 from . import login_options
 from .inventory import Entry, Inventory, portable, read_text
@@ -27,7 +27,7 @@ def read(path: str | None, by_name: bool) -> Inventory:
     lines = list(_lines(path or os.path.expanduser("~/.ssh/config")))
     aliases = [word for keyword, words in lines if keyword == "host" for word in words]
     # ssh -G prints every option. We want those that the user wrote and that change something.
-    written = {login_options.OLD_NAMES.get(keyword, keyword) for keyword, _ in lines}
+    written = {config_file.usual_name(keyword) for keyword, _ in lines}
     with tempfile.TemporaryDirectory() as folder:
         (empty := Path(folder, "config")).touch()
         unchanged = config.resolve("localhost", str(empty)).options
