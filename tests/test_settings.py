@@ -179,6 +179,7 @@ def test_answers_saved_for_one_host_do_not_reach_another():
     saved = {"host": "one", "user": "admin"}
     assert layers.resolve("box", {}, saved=saved).user == "admin"
     assert layers.resolve("box", {}, {"host": "two"}, saved=saved).user is None
+    assert layers.resolve("box", {"host": "two"}, {"host": "one"}, saved=saved).user == "admin"
 
 
 @pytest.mark.parametrize(

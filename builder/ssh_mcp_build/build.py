@@ -20,7 +20,6 @@ from .libraries import Libraries
 from .manifest import manifest
 from .platforms import TRIPLES
 from .render import render, verbatim
-from .targets import Target
 
 SUFFIXES = (".pyz", ".mcpb")
 
@@ -45,7 +44,7 @@ class Base:
         archives.pack(scratch / "empty", self._file, "base")
         archives.append(self._file, {"_start.py": verbatim("start.py"), **layers})
 
-    def write_pyz(self, target: Target) -> Path:
+    def write_pyz(self, target: Contents) -> Path:
         pyz = self._file.with_name(f"{target.name}.pyz")
         shutil.copy(self._file, pyz)
         about = {
@@ -63,7 +62,7 @@ class Base:
 
 
 def build(
-    targets: Sequence[Target], platforms: list[str], out: Path, progress: Callable[[str], None]
+    targets: Sequence[Contents], platforms: list[str], out: Path, progress: Callable[[str], None]
 ) -> None:
     """Replaces earlier outputs only when every new one is complete."""
     names = [target.name + suffix for target in targets for suffix in SUFFIXES]
@@ -81,7 +80,7 @@ def build(
             (stage / name).replace(out / name)
 
 
-def refuse_losses(targets: Sequence[Target], out: Path) -> None:
+def refuse_losses(targets: Sequence[Contents], out: Path) -> None:
     for target in targets:
         for file in outputs(out, target.name):
             if not (old := read(file)):
@@ -106,7 +105,7 @@ def read(file: Path) -> Contents | None:
     return None
 
 
-def _write_mcpb(pyz: Path, target: Target, platforms: list[str]) -> None:
+def _write_mcpb(pyz: Path, target: Contents, platforms: list[str]) -> None:
     archives.append(
         pyz.with_suffix(".mcpb"),
         {

@@ -16,12 +16,12 @@ from typer import Argument, Option
 from ssh_mcp_server import __version__
 from ssh_mcp_server.cli import VERBS
 from ssh_mcp_server.clients import CLIENTS
+from ssh_mcp_server.clients.contents import Contents
 from ssh_mcp_server.clients.installing import notes_on_other_copies
 from ssh_mcp_server.errors import BadInput, Problem
 from ssh_mcp_server.settings import SPECS, flag, help_text, values
 
 from . import build, listing, manage, platforms, summary, targets, verbs
-from .targets import Target
 
 Words = list[str] | None
 COMMON, BUILDING, MANY = "Most used", "Building", "Many hosts"
@@ -166,7 +166,8 @@ def command(
     names, out = names or [], Path(os.path.expanduser(out))
     if list_installed or upgrade or uninstall:
         has_settings = any(value is not None for value in flags.values())
-        if list_installed + upgrade + uninstall > 1 or platform or install or sources or fleet:
+        for_a_build = platform or install or sources or fleet or add_pattern
+        if list_installed + upgrade + uninstall > 1 or for_a_build:
             raise BadInput("--list, --upgrade and --uninstall do not go with those options.")
         if upgrade:
             raise typer.Exit(manage.upgrade(names, flags, replace, out, _tell))
@@ -207,14 +208,14 @@ def _install(pyz: Path, client: str, replace: bool) -> None:
         raise Problem(f"{pyz} is built, but not installed.", "The message above says why.")
 
 
-def _summary(built: list[Target], out: Path, built_for: list[str]) -> None:
+def _summary(built: list[Contents], out: Path, built_for: list[str]) -> None:
     """A table of the bundles, in groups that have the same tools and limits."""
     print(f"Built for {', '.join(built_for)}:")
     groups: dict[tuple[str, ...], list[tuple[str, str, str]]] = {}
     for target in built:
-        host = target.reaches or "(asks for a host)"
+        host = summary.reaches(target, target.as_built) or "(asks for a host)"
         row = (f"{out / target.name}.pyz, .mcpb", host, target.source and f"from {target.source}")
-        groups.setdefault(tuple(summary.tools_and_limits(target, target.in_force)), []).append(row)
+        groups.setdefault(tuple(summary.tools_and_limits(target, target.as_built)), []).append(row)
     for details, rows in groups.items():
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         for row in rows:
@@ -223,8 +224,8 @@ def _summary(built: list[Target], out: Path, built_for: list[str]) -> None:
             print(f"    {line}")
 
 
-def _next_steps(target: Target, out: Path, installing: list[str]) -> None:
-    host = "" if target.reaches else " --host USER@ADDRESS"
+def _next_steps(target: Contents, out: Path, installing: list[str]) -> None:
+    host = "" if target.fleet or target.as_built.host else " --host USER@ADDRESS"
     if installing:
         print(f"Test it:  ssh-mcp-build {target.name} check{host}")
         return

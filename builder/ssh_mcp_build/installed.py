@@ -72,9 +72,8 @@ class Installed:
     def platform(self) -> str:
         """That of the entry's Python, which may be for another processor than the builder's."""
         carried = list(self.built.layers) if self.built else []
-        is_known = (
-            len(carried) == 1 and not self.has_lost_its_python
-        )  # 0.1.0's copies carry several
+        # 0.1.0's copies carry several.
+        is_known = len(carried) == 1 and not self.has_lost_its_python
         return carried[0] if is_known else this_platform()
 
     def contents(self) -> Contents:
@@ -83,9 +82,12 @@ class Installed:
             raise Problem(f"{self.copy} is missing or damaged.", fix)
         return self.built
 
+    def setup(self) -> Setup:
+        return Setup(self.contents(), self.flags, self.variables)
+
     def settings(self) -> Settings:
         """Those in force when the client starts it. Raises if this version would not start."""
-        settings = Setup(self.contents(), self.flags, self.variables).in_force_here()
+        settings = self.setup().resolve()
         validate.check(settings)
         return settings
 
@@ -146,7 +148,10 @@ def distinct(found: list[Installed]) -> list[Installed]:
     kinds: dict[str, Installed] = {}
     for item in found:
         built = item.built and (item.built.version, item.built.settings, item.built.fleet)
-        traits = [item.name, built, item.own_flags, item.own_variables, item.fault()]
+        try:
+            traits = [item.name, built, item.own_flags, item.own_variables, item.fault()]
+        except BadInput:  # its entry is mistyped, as `settings` will say
+            traits = [item.name, item.place]
         kinds.setdefault(json.dumps(traits, sort_keys=True), item)
     return list(kinds.values())
 

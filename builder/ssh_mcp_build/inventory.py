@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from ssh_mcp_server.clients.contents import Contents
 from ssh_mcp_server.errors import BadInput
 from ssh_mcp_server.fleet import addresses, limits, roster
 from ssh_mcp_server.fleet.gather import Gathered, blaming, gather
@@ -40,16 +41,8 @@ wrapper = "srt"
 
 
 @dataclass(frozen=True)
-class Planned:
-    name: str
-    settings: dict[str, Any]  # as `layers.as_json` gives them
-    source: str
-    fleet: dict[str, Any] | None = None  # `fleet.roster` reads it
-
-
-@dataclass(frozen=True)
 class Plan:
-    bundles: list[Planned]
+    bundles: list[Contents]
     notes: list[str]
 
 
@@ -77,7 +70,7 @@ def plan(
         tool = host["settings"].get("tool_name", name)
         if tools.setdefault(tool, name) != name:
             raise BadInput(f"{tools[tool]} and {name} share the tool name {tool}.", "Change one.")
-    bundles = [Planned(name, h["settings"], h["source"]) for name, h in found.hosts.items()]
+    bundles = [Contents(n, h["settings"], source=h["source"]) for n, h in found.hosts.items()]
     return Plan(bundles, found.notes)
 
 
@@ -120,7 +113,7 @@ def _plan_fleet(
         "add_patterns": list(map(addresses.checked, patterns)),
         "refresh": {"located": located, "wanted": names, "flags": shared},
     }
-    return Plan([Planned(name, own, ", ".join(located) or "build", record)], found.notes)
+    return Plan([Contents(name, own, record, source=", ".join(located) or "build")], found.notes)
 
 
 def _require_hosts(found: Gathered, located: list[str]) -> None:

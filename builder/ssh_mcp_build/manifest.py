@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from ssh_mcp_server.clients.contents import Contents
 from ssh_mcp_server.settings import (
     FORM_TITLES,
     FROM_FORM,
@@ -18,7 +19,6 @@ from ssh_mcp_server.settings.checkboxes import ASK_FIRST, LOOK_ONLY
 
 from . import summary
 from .render import render
-from .targets import Target
 
 SYSTEMS = {"windows": "win32", "macos": "darwin", "linux": "linux"}
 
@@ -92,8 +92,8 @@ MAX_BRIEF = 200  # characters of limits in the description
 Field = dict[str, Any]
 
 
-def manifest(target: Target, platforms: list[str]) -> bytes:
-    settings = target.in_force
+def manifest(target: Contents, platforms: list[str]) -> bytes:
+    settings = target.as_built
     if target.fleet:
         login, further = _fleet_secrets(target), _fleet_fields(target)
     else:
@@ -103,16 +103,14 @@ def manifest(target: Target, platforms: list[str]) -> bytes:
     former = [key for key in FORMER_FIELDS if _can_work(key, settings)]
     variables |= {key: variable(target.name, key) for key in former}
     built_in = "\n".join(summary.tools_and_limits(target, settings))
-    description = settings.description or (
-        f"{_what_it_does(settings)} over SSH on {target.reaches or 'the host that you name'}."
-    )
-    limits_in_brief = textwrap.shorten(" ".join(summary.as_flags(settings)), MAX_BRIEF)
+    host = summary.reaches(target, settings) or "the host that you name"
+    description = settings.description or f"{_what_it_does(settings)} over SSH on {host}."
+    if limits_in_brief := textwrap.shorten(" ".join(summary.as_flags(settings)), MAX_BRIEF):
+        description += f" Built in: {limits_in_brief}"
     return render(
         "manifest.json",
         name=target.name,
-        description=f"{description} Built in: {limits_in_brief}"
-        if limits_in_brief
-        else description,
+        description=description,
         # Indented, so that Markdown shows patterns as they are.
         long_description=f"This is built in:\n\n{textwrap.indent(built_in, '    ')}",
         systems=sorted({SYSTEMS[platform.partition("-")[0]] for platform in platforms}),
@@ -162,8 +160,8 @@ def _checkboxes(built: Settings) -> Iterator[tuple[str, str, Field]]:
             yield key, variable(built.name, key), field | {"default": False, "sensitive": False}
 
 
-def _host_fields(target: Target, keys: Iterable[str]) -> Iterator[tuple[str, str, Field]]:
-    built = target.in_force
+def _host_fields(target: Contents, keys: Iterable[str]) -> Iterator[tuple[str, str, Field]]:
+    built = target.as_built
     for key in (key for key in keys if _can_work(key, built)):
         value, field = target.settings.get(key), _field(key, built)
         if value is None:
@@ -193,9 +191,9 @@ def _survives_the_form(key: str, value: object) -> bool:
         return False
 
 
-def _fleet_fields(target: Target) -> Iterator[tuple[str, str, Field]]:
+def _fleet_fields(target: Contents) -> Iterator[tuple[str, str, Field]]:
     """Nothing is filled in, since a value here would override each host's own."""
-    built = target.in_force
+    built = target.as_built
     for key in (key for key in FLEET_FIELDS if _can_work(key, built)):
         field = _field(key, built)
         if key in target.settings:
@@ -203,7 +201,7 @@ def _fleet_fields(target: Target) -> Iterator[tuple[str, str, Field]]:
         yield key, variable(target.name, key), field
 
 
-def _fleet_secrets(target: Target) -> Iterator[tuple[str, str, Field]]:
+def _fleet_secrets(target: Contents) -> Iterator[tuple[str, str, Field]]:
     if len(target.hosts) > MAX_FLEET_SECRETS:
         return
     hosts = [layers.resolve(name, host["settings"]) for name, host in target.hosts.items()]

@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +21,6 @@ from ssh_mcp_server.settings import (
     variable,
 )
 
-from . import summary
-
 REMOTE_PATHS = ("cwd", "root", "allow_write", "track")
 # What people type when they take the builder for a program with verbs.
 BUILDER_VERBS = {
@@ -37,44 +34,28 @@ BUILDER_VERBS = {
 }
 
 
-@dataclass(frozen=True)
-class Target(Contents):
-    source: str = ""
-
-    @property
-    def in_force(self) -> Settings:
-        return layers.resolve(self.name, self.settings)
-
-    @property
-    def reaches(self) -> str:
-        return summary.reaches(self, self.in_force)
-
-
 def choose(
     names: list[str],
     flags: Mapping[str, object],
     sources: list[str],
     fleet: str | None,
     add_patterns: list[str],
-) -> tuple[list[Target], list[str]]:
+) -> tuple[list[Contents], list[str]]:
     """The bundles to build, and notes for the user."""
     layer, notes = read_flags(flags, names)
-    if sources or fleet is not None:
+    if sources or fleet is not None or add_patterns:
         from . import inventory
 
         plan = inventory.plan(names, sources, layer, fleet, add_patterns)
-        targets = [Target(b.name, b.settings, b.fleet, source=b.source) for b in plan.bundles]
-        notes += plan.notes
-    elif add_patterns:
-        raise BadInput("--add-pattern applies only to a fleet.", "Add --fleet NAME.")
+        targets, notes = plan.bundles, notes + plan.notes
     else:
         if "host" not in layer:
             _refuse_verbs(names)
-        targets = [Target(name, layers.as_json(layer)) for name in names]
+        targets = [Contents(name, layers.as_json(layer)) for name in names]
     if not targets:
         raise BadInput("No bundle is named.", "Try: ssh-mcp-build ssh-kali --host user@address")
     check(targets)
-    notes += dict.fromkeys(note for target in targets for note in idle_limits(target.in_force))
+    notes += dict.fromkeys(note for target in targets for note in idle_limits(target.as_built))
     return targets, notes
 
 
@@ -87,7 +68,7 @@ def read_flags(
     return layer, _make_paths_portable(layer)
 
 
-def check(targets: Sequence[Target]) -> None:
+def check(targets: Sequence[Contents]) -> None:
     _check_names(target.name for target in targets)
     for target in targets:
         _check_names(target.hosts)
@@ -109,6 +90,9 @@ def idle_limits(settings: Settings) -> Iterator[str]:
                     f"{flag(key)} {shlex.quote(pattern)} is one pattern, which matches the comma "
                     f"too. For several patterns, repeat {flag(key)}."
                 )
+    for key in ("track", "allow_write"):
+        for folder in (folder for folder in getattr(settings, key) if "," in folder):
+            yield f"{flag(key)} {shlex.quote(folder)} is one folder. For several, repeat the flag."
     if settings.wrapper != "srt" and sorted(settings.wrapper) == sorted("srt"):
         yield f"--wrapper {settings.wrapper} is not the sandbox, which is named srt."
 

@@ -32,7 +32,7 @@ def run(name: str, words: list[str], tell: Tell) -> int:
     if len(copies) > 1:
         tell(f"Using the settings of {name} in {item.place}. Other copies differ; see --list.")
     signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is for the verb, which gets it too
-    status = subprocess.run(_argv(item, words), env=_environment(item)).returncode
+    status = subprocess.run(_argv(item, words), env=os.environ | item.own_variables).returncode
     return status if status >= 0 else 128 - status
 
 
@@ -60,7 +60,7 @@ def _check(item: Installed) -> str:
             return fault
         done = subprocess.run(
             _argv(item, ["check"]),
-            env=_environment(item),
+            env=os.environ | item.own_variables,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             errors="replace",
@@ -93,7 +93,3 @@ def _argv(item: Installed, words: list[str]) -> list[str]:
         raise Problem(item.fault())
     python = str(item.entry["command"]) if item.entry else entries.python()
     return [python, "-I", "-S", str(item.copy), *flags.join(item.own_flags), *words]
-
-
-def _environment(item: Installed) -> dict[str, str]:
-    return {**os.environ, **item.own_variables}

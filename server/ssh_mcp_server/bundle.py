@@ -26,9 +26,10 @@ class Bundle:
     def resolve(self, flags: layers.Raw) -> Settings:
         """The host's settings. In a fleet, `--host` chooses the member."""
         if self.fleet is None:
-            saved = state.read_json(state.answers_file(self.name)).get("settings")
             variables = checkboxes.as_settings(self.name, os.environ)
-            return layers.resolve(self.name, self.settings, flags, variables, saved)
+            return layers.resolve(
+                self.name, self.settings, flags, variables, state.answers(self.name)
+            )
         roster = self.roster(flags)
         if not roster.only:
             raise BadInput(f"{self.name} is a fleet.", f"Choose with --host: {roster.summary()}.")

@@ -49,6 +49,7 @@ def test_each_name_gets_both_files_and_the_next_step_is_printed(builder, tmp_pat
         ({"local_dir": "/in"}, {"tools": "files"}, "only the files tools"),
         ({"deny": "rm -rf,dd if="}, {"deny": r"a{1,2}[,]\,"}, "is one pattern"),
         ({"allow": "ls,cat"}, {"allow": "ls|cat"}, "repeat --allow"),
+        ({"track": ["/etc,/srv"]}, {"track": ["/etc", "/srv"]}, "is one folder"),
         ({"wrapper": "str"}, {"wrapper": "srt"}, "is not the sandbox"),
     ],
 )

@@ -47,6 +47,13 @@ class Machine:
         parse = tomllib.loads if file.endswith(".toml") else json.loads
         return next(iter(parse((self.home / file).read_text()).values()), {})
 
+    def write_servers(self, **servers):
+        (self.home / ".cursor/mcp.json").write_text(json.dumps({"mcpServers": servers}))
+
+    def save_answers(self, name, **settings):
+        (file := self.bundles.parent / f"answers/{name}.json").parent.mkdir(exist_ok=True)
+        file.write_text(json.dumps({"format": 1, "settings": settings}))
+
     def argv(self, name, file=".cursor/mcp.json"):
         entry = self.servers(file)[name]
         return [entry["command"], *entry["args"]]
@@ -296,3 +303,57 @@ def test_clients_that_keep_other_settings_are_named(machine):
     pyz = machine.home / "dist/prod.pyz"
     sh(*BARE_PYTHON, pyz, "install", "codex", "--deny", "dd", env=machine.env)
     assert "prod keeps different settings" in machine.builder("--upgrade", "prod")
+
+
+def test_a_host_that_setup_noted_does_not_stand_in_for_the_whole_address(machine):
+    here = ("--platform", "here", "--install", "cursor")
+    machine.builder("db", "--host", "admin@db:2222", *here)
+    machine.save_answers("db", host="db")  # all that setup saves when the rest is built in
+    refused = machine.builder("db", "--timeout", "600", "--out", "other", *here, status=1)
+    assert "host db would be lost" in refused and "port 2222" in machine.in_force("db")
+
+
+def test_an_upgrade_reckons_with_what_setup_saved(machine):
+    machine.builder("db", "--platform", "here", "--install", "cursor")
+    machine.save_answers("db", host="db", jump="gate", host_key="SHA256:" + "A" * 43)
+    machine.builder("--upgrade", "db", "--proxy-command", "nc %h %p")
+    assert "BROKEN" not in machine.builder("--list")
+    assert "--host-key SHA256:" in machine.builder("--upgrade", "db", "--host", "b", status=1)
+    machine.save_answers("db", host="db", user="admin")
+    assert "old host: --user" in machine.builder("--upgrade", "db", "--host", "b", status=1)
+    machine.builder("--upgrade", "db", "--host", "admin@b")
+
+
+def test_entries_that_share_a_copy_keep_their_limits(machine):
+    machine.install("box", "--ask", "dd")
+    entry = machine.servers()["box"]
+    machine.write_servers(renamed=entry)
+    looser = ("box", "--host", "alias", "--platform", "here", "--install", "cursor")
+    assert "--ask dd would be lost" in machine.builder(*looser, "--out", "other", status=1)
+
+    machine.builder("--upgrade", "box", "--ask", "", "--replace")
+    machine.write_servers(box=entry, careful=entry | {"args": [*entry["args"], "--deny=rm"]})
+    assert "would add files" in machine.builder(
+        "--upgrade", "box", "--tools", "command,files", status=1
+    )
+    assert "files" not in machine.in_force("careful")
+
+
+def test_one_mistyped_entry_does_not_stop_the_check_of_the_others(machine):
+    machine.install("bad", "good", "--proxy-command", "false")
+    servers = machine.servers()
+    servers["bad"]["args"].append("--timeout")
+    machine.write_servers(**servers)
+    bad, good, _ = machine.builder("check", status=1).splitlines()
+    assert bad.startswith("FAIL bad ") and "--timeout" in bad and "route: " in good
+
+
+def test_an_upgrade_says_what_it_does_not_do(machine):
+    machine.install("box")
+    assert "do not go with" in machine.builder("--upgrade", "box", "--add-pattern", "*", status=1)
+    shutil.copy(machine.home / "dist/box.pyz", machine.home / "dist/saved.pyz")
+    machine.builder("--upgrade", "box", "--deny", "rm")
+    assert "saved.pyz is unchanged" in machine.builder("--upgrade", "saved", status=1)
+    assert about(machine.home / "dist/box.pyz")["settings"]["deny"] == ["rm"]
+    shutil.rmtree(machine.home / "dist")
+    assert "Commands ignore it" in machine.builder("--upgrade", "box", "--root", "/srv")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from .. import __version__
+from ..settings import Settings, layers
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,12 @@ class Contents:
     version: str = __version__
     # The archives of code that it needs, for each platform and all of its Pythons.
     layers: Mapping[str, set[str]] = field(default_factory=dict)
+    source: str = ""  # during a build: the inventory that it comes from
+
+    @property
+    def as_built(self) -> Settings:
+        """Before any flag, variable or saved answer."""
+        return layers.resolve(self.name, self.settings)
 
     @property
     def hosts(self) -> Mapping[str, Any]:
@@ -35,11 +42,11 @@ def read(pyz: Path | IO[bytes]) -> Contents | None:
     try:
         with zipfile.ZipFile(pyz) as archive:
             about = json.loads(archive.read("bundle.json"))
-        layers = {
+        needed = {
             platform: {about["server"]}.union(*by_python.values())
             for platform, by_python in about["libraries"].items()
         }
         version = about.get("version", "0.1.0")  # the only release that did not record it
-        return Contents(about["name"], about["settings"], about["fleet"], version, layers)
+        return Contents(about["name"], about["settings"], about["fleet"], version, needed)
     except (OSError, zipfile.BadZipFile, ValueError, KeyError, TypeError):
         return None

@@ -69,17 +69,21 @@ def key_of(config: ConfigFile, name: str) -> str | None:
     return None
 
 
-def refuse_looser(config: ConfigFile, key: str, built: Contents, flags: layers.Raw) -> None:
-    entry = config.servers[key]
-    pyz, variables = entries.bundle_of(entry), entries.variables_of(entry)
-    before = contents.read(pyz) if pyz else None
-    # If the old bundle is gone, the entry's own limits can still be compared.
-    old = Setup(before or built, entries.flags_of(entry), variables)
-    lost = loosening.losses(old, Setup(built, flags, variables))
-    if pyz and copies.client_of(pyz) and not before:
-        lost.append("perhaps: the old bundle is missing or damaged, so its limits are not known")
-    if lost:
-        raise loosening.refusal(f"The entry {key} in {config.path}", built.name, lost)
+def refuse_looser(config: ConfigFile, key: str | None, built: Contents, flags: layers.Raw) -> None:
+    """An entry that the user has renamed or duplicated keeps its flags, but gets the new copy."""
+    copy = copies.path_for(config.client_name, config.path, built.name)
+    for name, entry in config.servers.items():
+        if (pyz := entries.bundle_of(entry)) != copy and name != key:
+            continue
+        before = contents.read(pyz) if pyz else None
+        # If the old bundle is gone, the entry's own limits can still be compared.
+        old = Setup(before or built, entries.flags_of(entry), entries.variables_of(entry))
+        new = Setup(built, flags if name == key else old.flags, old.variables)
+        lost = loosening.losses(old, new)
+        if pyz and copies.client_of(pyz) and not before:
+            lost.append("perhaps: the old bundle cannot be read, so its limits are not known")
+        if lost:
+            raise loosening.refusal(f"The entry {name} in {config.path}", built.name, lost)
 
 
 def notes_on_other_copies(bundles: Sequence[Contents]) -> Iterator[str]:

@@ -18,14 +18,12 @@ class Setup(NamedTuple):
     flags: Mapping[str, Any] = {}
     variables: Mapping[str, str] = {}
 
-    def resolve(self, saved: layers.Raw | None = None) -> Settings:
-        # In a fleet, --host chooses members and is no address.
-        flags = {**self.flags, "host": None} if self.built.fleet else self.flags
-        return layers.resolve(self.built.name, self.built.settings, flags, self.variables, saved)
-
-    def in_force_here(self) -> Settings:
-        """With the answers that `setup` has saved on this machine."""
-        return self.resolve(state.read_json(state.answers_file(self.built.name)).get("settings"))
+    def resolve(self) -> Settings:
+        """As the client would start it on this machine, with the answers that `setup` saved."""
+        name, built_in = self.built.name, self.built.settings
+        if self.built.fleet:  # where --host chooses members and is no address
+            return layers.resolve(name, built_in, {**self.flags, "host": None}, self.variables)
+        return layers.resolve(name, built_in, self.flags, self.variables, state.answers(name))
 
 
 def refusal(what: str, name: str, losses: Sequence[str]) -> BadInput:
@@ -44,11 +42,16 @@ def losses(old: Setup, new: Setup) -> list[str]:
     try:
         before = old.resolve()
         found = list(_between(before, after))
-        if (before.host or old.built.fleet) and not (new.built.fleet or new.in_force_here().host):
+        if _is_given_a_host(old, before) and not _is_given_a_host(new, after):
             found.append(f"the host {before.host or 'list'} would be lost, and none is given")
         return found + list(_fleet_losses(old, new, found))
     except Problem as problem:
         return [f"perhaps: the old settings cannot be compared. {problem.cause}"]
+
+
+def _is_given_a_host(setup: Setup, settings: Settings) -> bool:
+    """One that `setup` saved does not count: it comes without the user and port that were given."""
+    return bool(setup.built.fleet) or settings.origins.get("host", "setup") != "setup"
 
 
 def _fleet_losses(old: Setup, new: Setup, known: list[str]) -> Iterator[str]:

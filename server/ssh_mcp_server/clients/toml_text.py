@@ -29,7 +29,7 @@ def put(text: str, key: str, name: str, entry: Mapping[str, Any]) -> str:
 
 def drop(text: str, key: str, name: str) -> str:
     document: Any = tomlkit.parse(text)
-    dotted = r"[ \t]*\.[ \t]*".join(f"[\"']?{word}[\"']?" for word in (key, name))
+    dotted = r"[ \t]*\.[ \t]*".join(f"[\"']?{re.escape(word)}[\"']?" for word in (key, name))
     header = re.compile(rf"(?m)(^\r?\n)?^[ \t]*\[[ \t]*{dotted}[ \t]*(\..*)?\].*\n?")
     if not header.search(text):
         del document[key][name]

@@ -66,6 +66,11 @@ def answers_file(name: str) -> Path:
     return folder() / "answers" / f"{name}.json"
 
 
+def answers(name: str) -> dict[str, Any]:
+    """The settings that `setup` saved."""
+    return dict(read_json(answers_file(name)).get("settings", {}))
+
+
 def fleet_file(name: str) -> Path:
     return folder() / "fleets" / f"{name}.json"
 

@@ -49,6 +49,7 @@ SECRETS = {
     "sudo_password": "The password that lets the model run commands as root.",
     "enable_password": "The enable password of a device with shell cli.",
 }
+LOGIN = "Logging in"  # a group of settings
 LONGEST = 30 * 86400
 seconds = values.number(0.1, LONGEST, "a number of seconds")
 
@@ -68,7 +69,7 @@ def _setting(group: str, default: Any, *spec: Any, **traits: Any) -> Any:
     return field(default=default, metadata={"spec": Spec(group, *spec, **traits)})
 
 
-_login = partial(_setting, "Logging in")
+_login = partial(_setting, LOGIN)
 _commands = partial(_setting, "Running commands")
 _limits = partial(_setting, "Limits")
 _server = partial(_setting, "The server")

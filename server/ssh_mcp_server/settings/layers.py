@@ -8,6 +8,7 @@ from ..errors import BadInput
 from . import SECRETS, SPECS, Settings, flag, from_form, limits, names, values, variable, wrapper
 
 Raw = Mapping[str, object]
+ROUTES = {"jump", "proxy_command"}
 
 
 def read(raw: Raw, label: Callable[[str], str] = flag) -> dict[str, Any]:
@@ -51,21 +52,15 @@ def resolve(
     as_user_knows_it = Settings(name).named if from_form() else lambda key: variable(name, key)
     variables = {key: (environ or {}).get(variable(name, key)) for key in run_time}
     built = read(built_in, lambda key: f"The built-in {key}")
-    layers = {
-        "setup": read(saved or {}, lambda key: f"The {key} saved by setup"),
+    given = {
         "built in": built,
         "variable": read(variables, as_user_knows_it),
         "flag": read(flags or {}),
     }
-    chosen: dict[str, Any] = {}
-    origins: dict[str, str] = {}
-    for origin, layer in layers.items():
-        if origin != "setup" and layer.get("host") not in (None, layers["setup"].get("host")):
-            # Answers about one host say nothing of another.
-            for key in [key for key, source in origins.items() if source == "setup"]:
-                del chosen[key], origins[key]
-        chosen.update(layer)
-        origins.update(dict.fromkeys(layer, origin))
+    chosen = {key: value for layer in given.values() for key, value in layer.items()}
+    origins = {key: origin for origin, layer in given.items() for key in layer}
+    for key, value in _answers_for(chosen, saved or {}).items():
+        chosen[key], origins[key] = value, "setup"
     if secrets := sorted(chosen.keys() & SECRETS):
         fix = f"Remove it, and set {variable(name, secrets[0])}."
         raise BadInput(f"A {secrets[0]} cannot be kept among the settings.", fix)
@@ -78,6 +73,15 @@ def resolve(
     tools = chosen.get("tools", Settings.tools)
     chosen["tool_name"] = names.tool_name(name, tools, chosen.get("tool_name"))
     return Settings(name, **chosen, origins=origins)
+
+
+def _answers_for(chosen: Mapping[str, Any], saved: Raw) -> dict[str, Any]:
+    """Answers about one host say nothing of another, and a host has only one route."""
+    answers = read(saved, lambda key: f"The {key} saved by setup")
+    if chosen.get("host") not in (None, answers.get("host")):
+        return {}
+    taken = chosen.keys() | (ROUTES if chosen.keys() & ROUTES else set())
+    return {key: value for key, value in answers.items() if key not in taken}
 
 
 def is_unset(value: object) -> bool:

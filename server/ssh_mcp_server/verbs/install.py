@@ -47,7 +47,7 @@ def main(bundle: Bundle, flags: layers.Raw, args: Namespace) -> int:
         old_flags = entries.flags_of(config.servers[key]) if key else {}
         copy = copies.path_for(args.client, config.path, bundle.name)
         launch = entries.launch_fields(client, copy, words)
-        if key and not args.replace:
+        if not args.replace:
             installing.refuse_looser(config, key, built, entries.flags_of(launch))
         entry = installing.put(config, key, bundle.archive, bundle.platform, launch)
     new_flags = entries.flags_of(entry)

@@ -12,25 +12,14 @@ from ..errors import BadInput, ConnectFailed, Problem
 from ..person import Terminal
 from ..records import logs, state
 from ..records.secrets import Secrets
-from ..settings import Settings, layers, validate, variable
+from ..settings import LOGIN, SPECS, Settings, layers, validate, variable
 from ..ssh import config, route
 from ..ssh.host import Host
 from ..ssh.identities import installed_key_file
 from ..ssh.install import install_key, remove_key
 
-SAVED = (
-    "host",
-    "port",
-    "user",
-    "jump",
-    "proxy_command",
-    "host_key",
-    "key",
-    "ssh_config",
-    "known_hosts",
-    "ssh_options",
-    "via",
-)
+# The login's settings, less its switches, which say what a bundle may do and not how to get in.
+SAVED = [key for key, spec in SPECS.items() if spec.group == LOGIN and spec.value_name]
 
 
 def add_arguments(parser: ArgumentParser) -> None:
