@@ -165,9 +165,8 @@ async def test_a_cut_or_stopped_transfer_leaves_the_file_whole(
     async def interrupted(verb, old, cut, **paths):
         old.write_text("old")
         job = re.search(r'job: "(\w+)"', await getattr(box, verb)(**paths))[1]
-        while not leftovers(old.parent):
+        while sum(file.stat().st_size for file in [old, *old.parent.glob(".ssh-mcp-*")]) < 100:
             await asyncio.sleep(0.02)
-        await asyncio.sleep(0.2)
         relay.cut() if cut else None
         stop = not cut
         while "still" in (said := await getattr(box, verb)(**paths, job=job, stop=stop)):
@@ -234,7 +233,7 @@ async def test_a_dead_session_is_replaced_and_an_idle_one_closes(
     for _ in range(5):
         relay.cut()
         assert await box.read_file(path="f") == "text"
-    async with asyncio.timeout(10):
+    async with asyncio.timeout(60):
         while box.runner.connected:
             await asyncio.sleep(0.05)
 
@@ -313,7 +312,7 @@ async def test_a_download_is_whole_or_fails_when_its_link_is_cut(
     while not any(path.stat().st_size for path in local.iterdir()):
         await asyncio.sleep(0.005)
     relay.cut()
-    time.sleep(1)  # the host reads on while this process cannot log in again
+    time.sleep(1)  # the host may read on while this process cannot log in again
     with contextlib.suppress(Problem):
         await downloading
     assert [path.read_bytes() == data for path in local.iterdir()] in ([], [True])

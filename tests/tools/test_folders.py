@@ -4,16 +4,20 @@ import asyncio
 import os
 import random
 import stat
+import tarfile
+import threading
 from pathlib import Path
 
 import pytest
 
+from ssh_mcp_server.files import sftp_copy, transfer_job
 from ssh_mcp_server.files.folders import plan
 from ssh_mcp_server.files.folders.local import LocalTree
 from ssh_mcp_server.files.folders.tree import LARGEST_BATCHED, TOP, Entry
 from ssh_mcp_server.files.store import stem
 from ssh_mcp_server.person import Caller
-from support.hosts import sh
+from support.bundles import job_id
+from support.hosts import sh, wait_until
 
 pytestmark = pytest.mark.anyio
 LONG_AGO = 1_500_000_000
@@ -250,9 +254,8 @@ async def test_names_that_the_destination_takes_for_one(new_box, account, local,
 async def test_names_from_a_host_that_lies(new_box, account, local):
     rows = [".", "./..", "./../out", "./d/../../out", "./d", "./d/..", "./d/../x"]
     lines = "".join(f"echo '41ed 0 0 1 {row}//'\n" for row in rows)
-    account.write("lies/find", f"#!/bin/sh\n{lines}", 0o755)
     on_host(account, "app", {"f": ""})
-    box = new_box(wrapper=f"env PATH={account.home}/lies:/usr/bin:/bin")
+    box = new_box(wrapper=with_program(account, "find", lines))
     assert "not a name inside the folder" in await box.download(remote_path="app")
     assert names(local.parent) == ["box", "box/app", "box/app/d"]
 
@@ -309,10 +312,101 @@ async def test_what_has_a_locks_name_but_is_none_stays(any_box, account):
 
 
 async def test_a_host_that_cannot_look_gets_nothing(new_box, account, local):
-    account.write("small/stat", "#!/bin/sh\nexit 1", 0o755)
     there = on_host(account, "app", {"../outside/": ""}, {"d": "../outside"})
     fill(local / "app", {"d/f": "1"})
-    box = new_box(wrapper=f"env PATH={account.home}/small:/usr/bin:/bin")
+    box = new_box(wrapper=with_program(account, "stat", "exit 1"))
     for verb in ("upload", "download"):
         assert "needs a stat" in await box.error(verb, local_path="app", remote_path="app")
     assert not (there / "d/f").exists()
+
+
+def with_program(account, name, script):
+    """A wrapper under which the host runs that script in place of a program."""
+    folder = account.write(f"programs/{name}", f"#!/bin/sh\n{script}\n", 0o755).parent
+    return f"env PATH={folder}:/usr/bin:/bin"
+
+
+async def stopped_upload(box, source, is_busy, go_on):
+    paths = {"local_path": source, "remote_path": "app"}
+    job = job_id(await box.upload(**paths))
+    await asyncio.to_thread(wait_until, is_busy, 60)
+    said = await box.upload(**paths, job=job, stop=True)
+    go_on()
+    while "still running" in said:
+        said = await box.upload(**paths, job=job)
+    return said
+
+
+@pytest.mark.parametrize(
+    ("source", "count", "size"), [("app", 3, LARGEST_BATCHED + 1), ("app", 150, 3), ("app/0", 1, 3)]
+)
+async def test_a_stop_that_comes_during_a_rewrite(
+    new_box, account, local, monkeypatch, source, count, size
+):
+    """That write is finished, and no further one begins."""
+    monkeypatch.setattr(transfer_job, "TIDY_WITHIN", 0)
+    files = [str(number) for number in range(count)]
+    there = on_host(account, "app", dict.fromkeys(files, "old"))
+    fill(local / "app", dict.fromkeys(files, "n" * size))
+    slow_flush = with_program(account, "dd", ": >~/busy; until [ -e ~/go ]; do sleep 0.05; done")
+    box = new_box(wrapper=slow_flush, answer_within=0.1)
+    busy, go = account.home / "busy", account.home / "go"
+    said = await stopped_upload(box, source, busy.exists, go.touch)
+    assert ("[stopped]" if count > 1 else "Uploaded 3 bytes") in said
+    contents = {path.read_text() for path in there.iterdir()}
+    assert contents == {"n" * size, *["old"] * (count > 1)}
+
+
+async def test_a_stop_that_comes_at_the_end_of_a_write_by_sftp(
+    new_box, sftp_only, account, local, monkeypatch
+):
+    busy, go, undo = threading.Event(), threading.Event(), sftp_copy.Write.undo
+
+    def slow_undo(*arguments):
+        busy.set()
+        go.wait(60)
+        undo(*arguments)
+
+    monkeypatch.setattr(sftp_copy.Write, "undo", slow_undo)
+    monkeypatch.setattr(transfer_job, "TIDY_WITHIN", 0)
+    fill(local / "app", {"a": "1", "b": "2"})
+    box = new_box(sftp_only, answer_within=0.1)
+    assert await stopped_upload(box, "app", busy.is_set, go.set) == "[stopped]"
+    assert names(account.home / "app") == ["a"]
+
+
+async def test_a_file_with_holes(new_box, account, local):
+    """The tar of macOS and FreeBSD leaves them out by default."""
+    there = on_host(account, "app", {"a": "start", "b": os.urandom(1 << 20)})
+    os.truncate(there / "a", 1 << 19)
+    as_on_bsd = with_program(account, "tar", 'exec /bin/tar --format=posix --sparse "$@"')
+    await new_box(wrapper=as_on_bsd).download(remote_path="app")
+    assert (local / "app/a").read_bytes().rstrip(b"\0") == b"start"
+
+
+async def test_files_that_are_shorter_than_they_claim(any_box, local):
+    """tar fills them up with zeros, as it does after a read error."""
+    folder = Path("/sys/class/net/lo/statistics")
+    await any_box().download(remote_path=str(folder))
+    assert (local / "statistics/collisions").read_bytes() == (folder / "collisions").read_bytes()
+
+
+@pytest.mark.parametrize("size", [-512, 2**80])
+async def test_an_archive_from_a_host_that_lies(new_box, account, local, size):
+    header = tarfile.TarInfo("./f")
+    sound = header.tobuf(tarfile.GNU_FORMAT)
+    header.size = size
+    account.write("archive", sound + header.tobuf(tarfile.GNU_FORMAT))
+    on_host(account, "app", {"f": "1", "g": "2", "h": "3"})
+    box = new_box(wrapper=with_program(account, "tar", "cat ~/archive"))
+    assert "3 new" in await box.download(remote_path="app")
+    assert (local / "app/f").read_text() == "1"
+
+
+@pytest.mark.quick
+async def test_a_file_that_vanishes_takes_no_others_along(tmp_path, monkeypatch):
+    fill(tmp_path, {"kept": ""})
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "listdir", lambda path: ["gone", "kept"])
+        entries = await LocalTree(tmp_path, lambda path: False).walk()
+    assert [entry.path for entry in entries] == [TOP, "kept"]

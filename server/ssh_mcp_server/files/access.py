@@ -34,7 +34,7 @@ class Access:
         self.name = rules.native(place.path, store.windows)
         self.settings = call.settings
         self.encoding = call.runner.encoding
-        self._call, self._target, self._prefetch = call, target, target.prefetch
+        self._call, self._target = call, target
 
     def below(self, place: Place) -> "Access":
         """An entry of this folder, which the caller has judged by `limits`."""
@@ -76,8 +76,8 @@ class Access:
     async def read(self, offset: int, length: int) -> bytes:
         """Shorter only at the end of the file."""
         self.expect(stat.S_IFREG)
-        start = self.place.start
-        if start is not None and not self._prefetch.length <= len(start) < offset + length:
+        start, asked_for = self.place.start, self._target.prefetch.length
+        if start is not None and (offset + length <= len(start) or len(start) < asked_for):
             return start[offset : offset + length]
         data = bytearray()
         await self.store.read(self.place, data.extend, offset, offset + length)
@@ -90,7 +90,7 @@ class Access:
 
     async def refresh(self) -> None:
         """Looks at the file anew, after someone else has changed it."""
-        [place] = await self.store.locate([self.place.path], self._prefetch)
+        [place] = await self.store.locate([self.place.path], self._target.prefetch)
         if place.path != self.place.path:
             raise Problem(f"{self.name} has just become a link.", "Nothing was written; try again.")
         self.place = place
@@ -189,9 +189,13 @@ def explained(call: Call, verb: str, path: str) -> Iterator[None]:
         fix = "The file has its old or its new content; read it to see which."
         raise LinkLost(lost.cause, fix if writes else "Try again.") from None
     except OSError as error:
-        said = f"{verb} failed on {error.filename or path}: {error.strerror or error}."
+        said = failure(verb, path, error)
         advice = advice_on(call, said)
         raise Problem(said, f"The file is unchanged. {advice}" if writes else advice) from None
+
+
+def failure(verb: str, path: str, error: OSError) -> str:
+    return f"{verb} failed on {error.filename or path}: {error.strerror or error}."
 
 
 def advice_on(call: Call, said: str) -> str:

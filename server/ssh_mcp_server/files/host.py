@@ -59,7 +59,7 @@ class HostFiles:
 
     async def _probe(self, call: Call) -> list[str]:
         store = ShellStore(functools.partial(_execute, call, False))
-        home = await store.probe()
+        home = await store.run(("probe",)) or b"/"
         self._home = home.decode(self._runner.encoding, "surrogateescape")
         return store.notes
 

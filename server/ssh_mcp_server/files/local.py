@@ -3,9 +3,8 @@
 import contextlib
 import os
 import re
-import secrets
 import shutil
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,6 +16,7 @@ from ..records import state
 from ..settings import Settings
 from ..threads import in_thread
 from . import rules
+from .store import temporary_name
 
 HIDDEN_IN_HOME = re.compile(r"\.|(?:library|appdata|bin)(?:/|$)")
 
@@ -84,6 +84,18 @@ def open_to_send(path: Path) -> BinaryIO:
     return path.open("rb")
 
 
+@contextlib.contextmanager
+def creating(path: Path | str, mode: int) -> Iterator[BinaryIO]:
+    """A file that did not exist. It is removed unless the block ends well."""
+    file = open(path, "x+b", opener=lambda name, flags: os.open(name, flags, mode))  # noqa: SIM115
+    try:
+        with file:
+            yield file
+    except BaseException:
+        Path(path).unlink(missing_ok=True)
+        raise
+
+
 @contextlib.asynccontextmanager
 async def replacing(path: Path, new_mode: int) -> AsyncIterator[BinaryIO]:
     """What is written becomes the content of `path` only if the block ends well."""
@@ -91,16 +103,12 @@ async def replacing(path: Path, new_mode: int) -> AsyncIterator[BinaryIO]:
         raise BadInput(f"{path} is not a file that may be replaced.", "Use another name.")
     mode = 0o600 if path.exists() else rules.mode_here(new_mode)
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".ssh-mcp-{secrets.token_hex(6)}.part")
-    try:
-        with open(temporary, "x+b", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            yield file
-            if path.exists():  # this is the only whole copy while that is rewritten
-                file.flush()
-                await in_thread(os.fsync, file.fileno())
-    except BaseException:
-        temporary.unlink(missing_ok=True)
-        raise
+    temporary = path.with_name(f"{temporary_name()}.part")
+    with creating(temporary, mode) as file:
+        yield file
+        if path.exists():  # this is the only whole copy while that is rewritten
+            file.flush()
+            await in_thread(os.fsync, file.fileno())
     if path.exists():
         await in_thread(_rewrite, path, temporary)
     else:

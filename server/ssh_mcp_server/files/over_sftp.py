@@ -17,7 +17,17 @@ import paramiko.sftp_client
 from ..errors import LinkLost, Problem
 from ..threads import in_thread
 from .sftp_copy import Write, copy_from, raw
-from .store import MAX_ENTRIES, MAX_LINKS, NOTHING, TIDY_WITHIN, Content, Place, Prefetch, Sink
+from .store import (
+    MAX_ENTRIES,
+    MAX_LINKS,
+    NOTHING,
+    TIDY_WITHIN,
+    Content,
+    Place,
+    Prefetch,
+    Sink,
+    WrittenAnyway,
+)
 
 T = TypeVar("T")
 Client = paramiko.SFTPClient
@@ -84,7 +94,7 @@ class SftpStore:
             self.usable = False
             with contextlib.suppress(OSError, LinkLost), contextlib.closing(self):
                 await running
-                return
+                raise WrittenAnyway from None
             raise
         except LinkLost:
             with contextlib.suppress(OSError, Problem):
@@ -121,20 +131,24 @@ class SftpStore:
         finally:
             self.busy = False
 
+    def listing(self, folder: str) -> dict[str, Facts]:
+        """It blocks. More than MAX_ENTRIES means that some may be missing."""
+        entries = self.client.listdir_iter(raw(folder), read_aheads=16)
+        found = {facts.filename: facts for facts in itertools.islice(entries, MAX_ENTRIES + 1)}
+        if len(found) > MAX_ENTRIES:
+            self.usable = False  # the folder is still open
+        return found
+
     def _rows(self, folder: str) -> list[str]:
         try:
             self.client.stat(raw(f"{folder.rstrip('/')}/."))
         except PermissionError:  # the listing would come back empty
             raise OSError(errno.EACCES, "Permission denied: it cannot be searched") from None
-        listing = self.client.listdir_iter(raw(folder), read_aheads=16)
-        entries = sorted(itertools.islice(listing, MAX_ENTRIES + 1), key=lambda e: e.filename)
-        if len(entries) > MAX_ENTRIES:
-            self.usable = False  # the folder is still open
         rows = []
-        for count, entry in enumerate(entries):
-            rows.append(entry.longname or entry.filename)
+        for count, (name, entry) in enumerate(sorted(self.listing(folder).items())):
+            rows.append(entry.longname or name)
             if stat.S_ISLNK(entry.st_mode or 0) and count < 200:  # each costs a round trip
-                target = link_target(self.client, posixpath.join(folder, entry.filename))
+                target = link_target(self.client, posixpath.join(folder, name))
                 rows[-1] += f" -> {target or '?'}"
         return rows
 

@@ -11,7 +11,7 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from importlib import resources
 
-from ..errors import Problem
+from ..errors import LinkLost, NotStarted, Problem
 from .store import (
     LOCK_PATIENCE,
     MAX_ENTRIES,
@@ -23,7 +23,9 @@ from .store import (
     Place,
     Prefetch,
     Sink,
+    WrittenAnyway,
     stem,
+    temporary_name,
 )
 
 # An upload goes in blocks, each one command's stdin. On a slow link they stay short.
@@ -45,10 +47,6 @@ def script(name: str) -> str:
 SCRIPT = script("files.sh")
 
 
-def temporary_name() -> str:
-    return f".ssh-mcp-{secrets.token_hex(6)}"
-
-
 def commit_arguments(file: Place, size: int, digest: str | None) -> Step:
     tries = 50 * LOCK_PATIENCE + max(size, file.size) // 200_000  # 50 a second
     return (file.path, stem(file.path), size, file.size, digest or "any", tries)
@@ -66,10 +64,6 @@ class ShellStore:
         self.home = home
         self._execute = execute
         self.encoding = encoding
-
-    async def probe(self) -> bytes:
-        """The home folder. Raises if this host cannot run the script."""
-        return await self.run(("probe",)) or b"/"
 
     async def reopen(self) -> None:
         """Each command connects by itself."""
@@ -129,7 +123,10 @@ class ShellStore:
         try:
             output = await asyncio.shield(running)
         except asyncio.CancelledError:  # too late: killing it could leave the file half written
-            output = await running
+            with contextlib.suppress(OSError, Changed, LinkLost, NotStarted):
+                await running
+                raise WrittenAnyway from None
+            raise
         self.notes += output.decode(self.encoding, "replace").splitlines()
 
     async def run(

@@ -6,7 +6,6 @@ import hashlib
 import os
 import posixpath
 import re
-import secrets
 import stat
 import tempfile
 import time
@@ -17,7 +16,7 @@ from paramiko import SFTPClient, SFTPFile
 
 from ..errors import Problem
 from ..records import state
-from .store import LOCK_PATIENCE, TO_THE_END, Changed, Content, Place, Sink, stem
+from .store import LOCK_PATIENCE, TO_THE_END, Changed, Content, Place, Sink, stem, temporary_name
 
 REQUEST = 32_768  # bytes; every server takes this much
 BATCH = 16 << 20  # bytes asked for at once, which bounds the memory that a download takes
@@ -108,7 +107,7 @@ class Write:
             self._backup.unlink(missing_ok=True)
 
     def _create(self, client: SFTPClient) -> None:
-        staged = posixpath.join(self._folder, f".ssh-mcp-{secrets.token_hex(6)}.part")
+        staged = posixpath.join(self._folder, f"{temporary_name()}.part")
         self._leftovers.append(staged)
         with self._open_new(client, staged) as target:
             if self._content.mode != 0o666 and not self._windows:

@@ -1,6 +1,8 @@
 """What each way of reaching a host's files can do."""
 
+import asyncio
 import hashlib
+import secrets
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
@@ -43,6 +45,10 @@ class Changed(Exception):
     """The file no longer has the content that a write was to replace. Nothing was written."""
 
 
+class WrittenAnyway(asyncio.CancelledError):
+    """A write was cancelled too late. It is whole, and whatever was to follow it must not begin."""
+
+
 class Store(Protocol):
     """Its methods raise OSError for what the host refuses, and the file is then unchanged."""
 
@@ -67,6 +73,10 @@ class Store(Protocol):
         Only that keeps its owner, ACL, attributes and hard links, and the handles that other
         processes hold on it.
         """
+
+
+def temporary_name() -> str:
+    return f".ssh-mcp-{secrets.token_hex(6)}"
 
 
 def stem(path: str) -> str:

@@ -1,5 +1,6 @@
 """Uploads and downloads: finds both ends, and tells a file from a folder."""
 
+import contextlib
 import os
 import re
 import stat
@@ -13,6 +14,7 @@ from . import access, local, one_file
 from .folders.transfer import FolderTransfer
 from .lookup import Target
 from .one_file import Transfer
+from .store import WrittenAnyway
 
 
 async def move(runner: Runner, transfer: Transfer, caller: Caller) -> str:
@@ -21,8 +23,7 @@ async def move(runner: Runner, transfer: Transfer, caller: Caller) -> str:
         try:
             return await (_upload if transfer.verb == "upload" else _download)(call, transfer)
         except OSError as error:  # `look_up` has explained those of the host
-            where, why = error.filename or transfer.local_path, error.strerror or error
-            raise BadInput(f"{transfer.verb} failed on {where}: {why}.") from None
+            raise BadInput(access.failure(transfer.verb, transfer.local_path, error)) from None
 
 
 async def _upload(call: Call, transfer: Transfer) -> str:
@@ -41,7 +42,8 @@ async def _upload(call: Call, transfer: Transfer) -> str:
 
         async with access.reach(call, target, describe) as file:
             transfer.size = size
-            await one_file.send(source, file, transfer)
+            with contextlib.suppress(WrittenAnyway):  # the result must not say that it was stopped
+                await one_file.send(source, file, transfer)
     return file.noted(_done("Uploaded", transfer, file.name, bool(file.place.mode)))
 
 

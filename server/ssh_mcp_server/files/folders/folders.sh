@@ -38,7 +38,7 @@ look() {
     if cd -P "$1/"; then xargs -0 stat "$option" "$format" || :; fi
 }
 targets() { enter "$1" && xargs -0 sh -c 'for link; do readlink "$link"; printf "\0"; done' sh; }
-pack() { enter "$1"; xargs -0 tar -cf - || :; }
+pack() { enter "$1"; verdict xargs -0 tar -cf -; }
 digests() {
     enter "$1"
     for program in sha256sum 'shasum -a 256' 'sha256 -r'; do

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ...threads import in_thread
@@ -29,17 +29,14 @@ class LocalTree:
         return await in_thread(self._walk)
 
     async def look(self, paths: list[str]) -> dict[str, Entry]:
-        return await in_thread(lambda: {p: entry for p in paths if (entry := self._entry(p))})
+        return {entry.path: entry for entry in await in_thread(self._entries, paths)}
 
     async def digests(self, files: list[Entry]) -> dict[str, str]:
         def compute() -> dict[str, str]:
             found = {}
             for file in files:
                 with contextlib.suppress(OSError), open(self.path(file.path), "rb") as source:
-                    digest = hashlib.sha256()
-                    while data := source.read(1 << 18):
-                        digest.update(data)
-                    found[file.path] = digest.hexdigest()
+                    found[file.path] = hashlib.file_digest(source, "sha256").hexdigest()
             return found
 
         return await in_thread(compute)
@@ -56,7 +53,7 @@ class LocalTree:
         return await in_thread(read_all)
 
     async def create(self, parcels: list[Parcel]) -> None:
-        await in_thread(self._create_all, parcels)
+        await in_thread(self._create, parcels)
 
     async def replace(self, parcels: list[Parcel]) -> None:
         for entry, data in parcels:
@@ -64,7 +61,7 @@ class LocalTree:
             if entry.kind == stat.S_IFLNK:
                 if path.is_symlink():
                     path.unlink()
-                self._create(entry, data)
+                os.symlink(entry.link, path)
                 continue
             async with local.replacing(path, entry.mode) as copy:
                 copy.write(data)
@@ -74,25 +71,33 @@ class LocalTree:
         await in_thread(self._set_times, entries)
 
     def _walk(self) -> list[Entry]:
-        entries = [top] if (top := self._entry(TOP)) else []
+        entries = self._entries([TOP])
         for folder in entries:  # which grows meanwhile
             if folder.kind != stat.S_IFDIR or self._is_private(folder.path):
                 continue
-            try:
-                for name in os.listdir(self.path(folder.path)):
-                    entries.append(self._existing(inside(folder.path, name)))
-                    check_count(len(entries))
-            except OSError as error:
-                self.complaints.append(f"{error.filename}: {error.strerror}")
+            with self._complaining():
+                names = os.listdir(self.path(folder.path))
+                check_count(len(entries) + len(names))
+                entries += self._entries([inside(folder.path, name) for name in names])
         return entries
 
-    def _entry(self, inner: str) -> Entry | None:
-        try:
-            return self._existing(inner)
-        except OSError:  # if it does exist, creating it will fail
-            return None
+    def _entries(self, paths: list[str]) -> list[Entry]:
+        found = []
+        for path in paths:
+            with self._complaining():
+                found.append(self._entry(path))
+        return found
 
-    def _existing(self, inner: str) -> Entry:
+    @contextlib.contextmanager
+    def _complaining(self) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            pass
+        except OSError as error:
+            self.complaints.append(f"{error.filename}: {error.strerror}")
+
+    def _entry(self, inner: str) -> Entry:
         facts = os.lstat(path := self.path(inner))
         mode, link = facts.st_mode, ""
         if stat.S_ISLNK(mode):
@@ -101,25 +106,17 @@ class LocalTree:
             mode = stat.S_IFLNK
         return Entry(inner, mode, facts.st_size, int(facts.st_mtime), facts.st_ino, link)
 
-    def _create_all(self, parcels: list[Parcel]) -> None:
+    def _create(self, parcels: list[Parcel]) -> None:
         for entry, data in parcels:
-            self._create(entry, data)
-
-    def _create(self, entry: Entry, data: bytes) -> None:
-        path, mode = self.path(entry.path), stat.S_IMODE(entry.mode)
-        if entry.kind == stat.S_IFLNK:
-            os.symlink(entry.link, path)
-        elif entry.kind == stat.S_IFDIR:
-            Path(path).mkdir(mode, parents=entry.path == TOP)
-        else:
-            file = open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode))  # noqa: SIM115
-            try:
-                with file:
+            path, mode = self.path(entry.path), stat.S_IMODE(entry.mode)
+            if entry.kind == stat.S_IFLNK:
+                os.symlink(entry.link, path)
+            elif entry.kind == stat.S_IFDIR:
+                Path(path).mkdir(mode, parents=entry.path == TOP)
+            else:
+                with local.creating(path, mode) as file:
                     file.write(data)
-            except OSError:
-                os.unlink(path)
-                raise
-            self._set_times([entry])
+                self._set_times([entry])
 
     def _set_times(self, entries: list[Entry]) -> None:
         for entry in entries:

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import itertools
 import posixpath
 import stat
 
@@ -44,8 +43,9 @@ class SftpTree:
 
     async def set_times(self, entries: list[Entry]) -> None:
         for entry in entries:
+            path, times = self._path(entry.path), (entry.time, entry.time)
             with contextlib.suppress(OSError):  # only its owner may, and not on every server
-                await self._store.run(self._set_time, entry)
+                await self._store.run(self._store.client.utime, path, times)
 
     def _walk(self) -> list[Entry]:
         self.complaints = []
@@ -54,7 +54,7 @@ class SftpTree:
             if folder.kind != stat.S_IFDIR:
                 continue
             try:
-                listing = self._listing(folder.path)
+                listing = self._store.listing(inside(self._top, folder.path))
             except OSError as error:
                 if is_lost(error):
                     raise
@@ -71,7 +71,7 @@ class SftpTree:
         def listed(folder: str) -> tuple[dict[str, Facts], set[str]]:
             listing = {}
             with contextlib.suppress(FileNotFoundError, PermissionError):
-                listing = self._listing(folder)
+                listing = self._store.listing(inside(self._top, folder))
             return listing, set(map(folded, listing))
 
         found = {}
@@ -83,13 +83,6 @@ class SftpTree:
             elif path == TOP or folded(name) in spellings or len(listing) > MAX_ENTRIES:
                 with contextlib.suppress(FileNotFoundError):
                     found[path] = self._entry(path, self._store.client.lstat(self._path(path)))
-        return found
-
-    def _listing(self, folder: str) -> dict[str, Facts]:
-        listing = self._store.client.listdir_iter(self._path(folder), read_aheads=16)
-        found = {facts.filename: facts for facts in itertools.islice(listing, MAX_ENTRIES + 1)}
-        if len(found) > MAX_ENTRIES:
-            self._store.usable = False  # the folder is still open
         return found
 
     def _entry(self, path: str, facts: Facts) -> Entry:
@@ -106,9 +99,6 @@ class SftpTree:
         if entry.path == TOP:
             make_folders_above(client, self._top)
         client.mkdir(path, stat.S_IMODE(entry.mode))
-
-    def _set_time(self, entry: Entry) -> None:
-        self._store.client.utime(self._path(entry.path), (entry.time, entry.time))
 
     def _path(self, inner: str) -> bytes:
         return raw(inside(self._top, inner))

@@ -3,16 +3,18 @@
 import contextlib
 import errno
 import io
+import itertools
 import posixpath
 import re
 import stat
 import tarfile
 import time
 from collections.abc import Iterable
+from hashlib import sha256
 
 from ...threads import in_thread
-from ..over_shell import ShellStore, Step, commit_arguments, script, temporary_name
-from ..store import MAX_ENTRIES, Place
+from ..over_shell import ShellStore, Step, commit_arguments, script
+from ..store import MAX_ENTRIES, Place, temporary_name
 from .tree import BATCH, TOP, Entry, Parcel, batches, check_count, inside, packed_size
 
 SCRIPT = script("folders/folders.sh")
@@ -53,10 +55,8 @@ class ShellTree:
         # The programs differ in how they print a newline, so such a file is simply copied again.
         lines = await self._ask_about("digests", [f.path for f in files if "\n" not in f.path])
         return {
-            self._store.text(
-                re.sub(rb"\\(.)", _unescaped, path) if escaped else path
-            ): digest.decode()
-            for escaped, digest, path in DIGEST.findall(lines)
+            self._store.text(_unescaped(path) if is_escaped else path): digest.decode()
+            for is_escaped, digest, path in DIGEST.findall(lines)
         }
 
     async def read(self, files: list[Entry]) -> dict[str, bytes]:
@@ -65,7 +65,12 @@ class ShellTree:
             archives = await self._ask(("pack", self._top), names, 2 * BATCH)
         except _TooLong:  # one of them has grown
             return {}
-        return await in_thread(self._unpacked, archives, files)
+        found = await in_thread(self._unpacked, archives, files)
+        if archives.endswith(b"+"):
+            return found
+        # tar has failed on some. It fills a file that it cannot read to its end with zeros.
+        real = await self.digests(files)
+        return {p: data for p, data in found.items() if sha256(data).hexdigest() == real.get(p)}
 
     async def create(self, parcels: list[Parcel]) -> None:
         await self._unpack(parcels, "-k")
@@ -88,13 +93,10 @@ class ShellTree:
         folders = [(entry, b"") for entry in entries if entry.kind == stat.S_IFDIR]
         for batch in batches(folders, lambda parcel: packed_size(parcel[0])):
             await self._unpack(batch)  # one program for all, where touch would take one each
-        steps = [
-            ("set_time", time.strftime("%Y%m%d%H%M.%S", time.gmtime(file.time)), self._path(file))
-            for file in entries
-            if file.kind == stat.S_IFREG
-        ]
-        for some in batches(steps, lambda step: self._store.length_of(str(step)), LONGEST_STEPS):
-            await self._store.run(*some, more=SCRIPT)
+        for file in entries:
+            if file.kind == stat.S_IFREG:
+                stamp = time.strftime("%Y%m%d%H%M.%S", time.gmtime(file.time))
+                await self._store.run(("set_time", stamp, self._path(file)), more=SCRIPT)
 
     def _replacing(self, number: int, entry: Entry, data: bytes) -> Step:
         path = self._path(entry)
@@ -160,23 +162,23 @@ class ShellTree:
         """A name in an archive only selects one of `files`, and is never used as a path."""
         sizes = {f"./{file.path}": file.size for file in files}
         found: dict[str, bytes] = {}
+        stream, encoding = io.BytesIO(archives), self._store.encoding
         with (
-            contextlib.suppress(tarfile.TarError, ValueError, RecursionError),
-            tarfile.TarFile(
-                fileobj=io.BytesIO(archives), ignore_zeros=True, encoding=self._store.encoding
-            ) as archive,
+            contextlib.suppress(Exception),  # tarfile raises many kinds on a damaged archive
+            tarfile.TarFile(fileobj=stream, ignore_zeros=True, encoding=encoding) as archive,
         ):
-            for member in archive:
+            for member in itertools.islice(archive, len(files)):  # a negative size makes it loop
+                is_plain = member.type == tarfile.REGTYPE and not member.issparse()
                 if member.islnk() and member.name in sizes and member.linkname in found:
                     found[member.name] = found[member.linkname]
-                elif member.type == tarfile.REGTYPE and member.size == sizes.get(member.name):
+                elif is_plain and member.size == sizes.get(member.name):
                     start = member.offset_data
                     found[member.name] = archives[start : start + member.size]
         return {name[2:]: data for name, data in found.items() if len(data) == sizes[name]}
 
 
-def _unescaped(found: re.Match[bytes]) -> bytes:
-    return b"\r" if found[1] == b"r" else found[1]
+def _unescaped(path: bytes) -> bytes:
+    return re.sub(rb"\\(.)", lambda found: found[1].replace(b"r", b"\r"), path)
 
 
 class _TooLong(OSError):

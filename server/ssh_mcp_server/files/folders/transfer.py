@@ -43,7 +43,6 @@ class FolderTransfer:
         self._can_batch = there.batches_files
         self._existed = bool(top.place.mode) if self._uploads else path.exists()
         self._has_begun = False
-        self._undated: list[Entry] = []
 
     async def run(self) -> str:
         top, tally = self._top, self._tally
@@ -54,8 +53,10 @@ class FolderTransfer:
         with self._explained():
             for entries in plan.rounds(await self._approved_entries()):
                 await self._resuming(self._copy, entries)
-            undated = [entry for entry in self._undated if entry.path in tally.arrived]
-            await self._resuming(self._destination.set_times, undated)
+            # Last, since adding to a folder changes its time.
+            sent = [entry for entry in tally.arrived.values() if entry.path in tally.replaces]
+            folders = [entry for entry in sent if entry.kind == stat.S_IFDIR]
+            await self._resuming(self._destination.set_times, folders)
         if self._uploads:
             written = "\n".join(inside(top.place.path, path) for path in tally.replaces)
             top.store.notes += await self._call.check_way_in_after_writing(written)
@@ -108,7 +109,6 @@ class FolderTransfer:
             for e in entries
             if e.kind == stat.S_IFLNK or (e.kind == stat.S_IFREG and e.size <= largest)
         ]
-        self._undated += folders
         await self._copy_batches(list(batches(folders + others, packed_size)), present)
         for file in filter(tally.is_open, entries):
             await self._copy_singly(file, present.get(file.path))
@@ -191,9 +191,8 @@ class FolderTransfer:
                 else:
                     await one_file.fetch(self._top.below(place), here, self._transfer)
                 self._tally.arrived[file.path] = file
-                self._undated.append(file)
-                await self._destination.set_times([file])  # at once: SFTP's next try goes by it
-                self._undated.pop()
+                # At once, since a later transfer by SFTP goes by the time.
+                await self._resuming(self._destination.set_times, [file])
         except OSError as error:
             if not (said := CONCERNS_ONE_FILE.search(str(error))):
                 raise OSError(error.errno, error.strerror, error.filename or there) from None
@@ -208,8 +207,7 @@ class FolderTransfer:
         except LOSSES as loss:
             raise Problem(loss.cause, again if self._has_begun else loss.fix) from None
         except OSError as error:
-            where, why = error.filename or self._top.name, error.strerror or error
-            said = printable(f"{self._transfer.verb} failed on {where}: {why}.")
+            said = printable(access.failure(self._transfer.verb, self._top.name, error))
             advice = f"{access.advice_on(self._call, said)} {again if self._has_begun else ''}"
             raise Problem(masking.mask(said, self._settings.redact), advice.strip()) from None
 
