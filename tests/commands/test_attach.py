@@ -157,6 +157,16 @@ async def test_watching_uses_up_nothing_and_stop_kills(bundle_for, account, atta
         assert unknown.returncode == 1 and "The verb jobs lists them" in unknown.stderr
 
 
+async def test_a_reader_that_leaves(bundle_for):
+    bundle = bundle_for()
+    async with bundle.serve() as box:
+        job = job_id(await box.text("while echo more; do sleep 0.05; done", background=True))
+        piped = ["sh", "-c", '"$@" | head -n 1', "sh", *bundle.argv, "attach", job]
+        seen = subprocess.run(piped, env=bundle.env, capture_output=True, text=True, timeout=60)
+        assert seen.stdout == "more\n" and seen.stderr.endswith("the job goes on.]\n")
+        assert "stopped" in await box.text(job=job, stop=True)
+
+
 async def test_a_host_without_python(bundle_for, account, attach):
     confine(account, dash())
     bundle = bundle_for()

@@ -16,7 +16,7 @@ from .targets import Target
 
 MOST_VISITORS = 64  # at once; any more wait for their turn
 WAITS_FOR_HOST = 30  # seconds that a visitor is held while the link is down
-PAUSE = 0.1
+PAUSE_AFTER_A_FAILURE = 0.1  # seconds
 
 
 class Forward(Task):
@@ -50,7 +50,7 @@ class Forward(Task):
             try:
                 visitor, _ = await asyncio.get_running_loop().sock_accept(listener)
             except OSError:  # it has left already, or we are out of descriptors until one does
-                await asyncio.sleep(PAUSE)
+                await asyncio.sleep(PAUSE_AFTER_A_FAILURE)
             else:
                 self._visits.start(self._serve(visitor))
 

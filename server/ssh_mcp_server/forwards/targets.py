@@ -1,7 +1,6 @@
 """Where a forward leads. Each connection is one that sshd forwards, so its rules always hold."""
 
 import contextlib
-from abc import ABC, abstractmethod
 
 from ..errors import ChannelRefused, Problem, Refused
 from ..person import Caller
@@ -25,18 +24,9 @@ class NotServed(Problem):
     """A later connection may find a server."""
 
 
-class Target(ABC):
+class OnTheHost:
     def __init__(self, link: Link, port: int) -> None:
         self.link, self.port = link, port
-
-    @abstractmethod
-    async def connect(self, caller: Caller) -> Stream:
-        """Raises NotServed or Refused, or as a login does."""
-
-
-class OnTheHost(Target):
-    def __init__(self, link: Link, port: int) -> None:
-        super().__init__(link, port)
         # A server may listen on one family alone, and PermitOpen compares names as text.
         self._addresses = ["127.0.0.1", "::1", "localhost"]
 
@@ -61,10 +51,9 @@ class OnTheHost(Target):
         raise NotServed(f"Nothing listens on port {self.port} of the host's loopback{doubt}.")
 
 
-class InTheSandbox(Target):
+class InTheSandbox:
     def __init__(self, link: Link, port: int, driver: Sandboxed) -> None:
-        super().__init__(link, port)
-        self._driver = driver
+        self.link, self.port, self._driver = link, port, driver
 
     def __str__(self) -> str:
         return f"port {self.port} of the host's sandbox"
@@ -87,3 +76,6 @@ class InTheSandbox(Target):
                 raise NotServed(f"Nothing listens on port {self.port} in this session's sandbox.")
             on_failure.pop_all()
         return tunnel
+
+
+Target = OnTheHost | InTheSandbox  # `connect` raises NotServed or Refused, or as a login does

@@ -29,12 +29,6 @@ KEYS_OF_A_LINE = re.compile("[^\r\n\x03\x04]*[\r\n\x03\x04]?")
 CONTROL_KEY = re.compile(f"{CODE.pattern}|\x1bO.|[\0-\x1f\x7f]")
 
 
-def as_the_bundle_may(call: Call) -> None:
-    """A model with a shell on this machine can run a verb, so no verb has more rights than it."""
-    if "command" not in call.settings.tools:
-        call.only_jobs_of("read")
-
-
 def why_read_only(settings: Settings) -> str:
     """Empty if keys may be typed. Single keys, such as a cursor's, cannot be held to a pattern."""
     if "command" not in settings.tools:

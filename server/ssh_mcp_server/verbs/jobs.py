@@ -12,7 +12,6 @@ from ..person import Terminal
 from ..person.text import visible
 from ..records import logs
 from ..runner import Call, Runner
-from ..runner.attached import as_the_bundle_may
 from ..settings.layers import Raw
 
 OUT_OF_SIGHT = (
@@ -42,7 +41,9 @@ async def in_call(
     runner = Runner(settings)
     try:
         async with runner.call(tool, job_id, person) as call:
-            as_the_bundle_may(call)
+            # A model with a shell on this machine can run a verb, so none has more rights than it.
+            if "command" not in settings.tools:
+                call.only_jobs_of("read")
             return await work(call)
     except Problem as problem:
         if 'job: "list"' in problem.fix or "Leave out job" in problem.fix:  # advice for the model

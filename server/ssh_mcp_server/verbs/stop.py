@@ -1,7 +1,7 @@
 """Kills a job."""
 
 import asyncio
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
 from ..bundle import Bundle
 from ..errors import Problem
@@ -9,11 +9,8 @@ from ..person import Terminal
 from ..person.text import visible
 from ..runner import attached, report
 from ..settings.layers import Raw
+from .attach import add_arguments as add_arguments
 from .jobs import in_call
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("id", metavar="ID", help="as the verb jobs lists it")
 
 
 def main(bundle: Bundle, flags: Raw, args: Namespace) -> int:
