@@ -40,12 +40,13 @@ def redact(text: str, patterns: tuple[str, ...], *, is_command: bool = False) ->
 
 def spans(text: str, patterns: tuple[str, ...]) -> list[Span]:
     """What to mask in `text`, in order and without overlaps. A span may cross lines."""
-    found = [span for source in _sources(patterns) for span in _matches(text, source)]
-    keys = []
+    found, keys = _matches(text, _own(patterns)), []
     if BUILT_IN_SET in patterns:
-        found += [*_named_values(text, is_command=False), *_kubernetes_secrets(text)]
-        found += [span for source in forms.ON_LATER_LINES for span in _matches(text, source)]
-        keys = [span for source in forms.PRIVATE_KEYS for span in _matches(text, source)]
+        lines = _lines_with_a_clue(text)
+        found += _matches(text, forms.WITH_A_CLUE, lines)
+        found += _matches(text, forms.WITHOUT_A_CLUE + forms.ON_LATER_LINES)
+        found += [*_named_values(text, lines, is_command=False), *_kubernetes_secrets(text)]
+        keys = _matches(text, forms.PRIVATE_KEYS)
     memory = memory_for(patterns)
     memory.learn(text[start:end] for start, end in found)
     return _merged([*found, *keys, *memory.find(text)])
@@ -100,23 +101,33 @@ def _is_distinctive(value: str) -> bool:
 
 def _spans_in_command(text: str, patterns: tuple[str, ...]) -> list[Span]:
     """Nothing remembered counts here, or a caller could teach us to hide its commands."""
-    found = [span for source in _sources(patterns) for span in _shortest_matches(text, source)]
+    sources, found = _own(patterns), []
     if BUILT_IN_SET in patterns:
-        found += _named_values(text, is_command=True)
-        keys = [span for source in forms.PRIVATE_KEYS for span in _matches(text, source)]
+        sources += forms.WITH_A_CLUE + forms.WITHOUT_A_CLUE
         # A short line, such as `reboot`, is Base64 too.
-        found += [line for key in keys for line in _matches(text, _KEY_LINE, key)]
+        found = _matches(text, [_KEY_LINE], _merged(_matches(text, forms.PRIVATE_KEYS)))
+        found += _named_values(text, _lines_with_a_clue(text), is_command=True)
+    found += [span for source in sources for span in _shortest_matches(text, source)]
     return _merged(found)
 
 
-def _sources(patterns: tuple[str, ...]) -> Iterator[str]:
-    for pattern in patterns:
-        yield from forms.IN_ONE_LINE if pattern == BUILT_IN_SET else [pattern]
+def _own(patterns: tuple[str, ...]) -> list[str]:
+    return [pattern for pattern in patterns if pattern != BUILT_IN_SET]
 
 
-def _matches(text: str, source: str, within: Span | None = None) -> Iterator[Span]:
-    pattern = re.compile(source, re.MULTILINE)
-    return map(_secret_of, pattern.finditer(text, *(within or (0, len(text)))))
+def _lines_with_a_clue(text: str) -> list[Span]:
+    lowered = text.encode("ascii", "replace").lower()  # a byte for each character
+    clues = re.finditer(rb"(?:%s).*\n?" % forms.CLUE, lowered)
+    return _merged([(text.rfind("\n", 0, clue.start()) + 1, clue.end()) for clue in clues])
+
+
+def _matches(text: str, sources: Iterable[str], parts: list[Span] | None = None) -> list[Span]:
+    return [
+        _secret_of(found)
+        for pattern in (re.compile(source, re.MULTILINE) for source in sources)
+        for start, end in ([(0, len(text))] if parts is None else parts)
+        for found in pattern.finditer(text, start, end)
+    ]
 
 
 def _shortest_matches(text: str, source: str) -> Iterator[Span]:
@@ -133,20 +144,22 @@ def _shortest_matches(text: str, source: str) -> Iterator[Span]:
         at = max(end, found.start() + 1)
 
 
-def _named_values(text: str, is_command: bool) -> Iterator[Span]:
-    assigned, end = re.compile(forms.ASSIGNED, re.MULTILINE), 0
-    while found := assigned.search(text, end):
-        end = found.end()
-        if not is_command:
-            before = text[max(0, end - LINE_BEFORE) : end].rpartition("\n")[2]
-            form = next(form for place, form in forms.VALUES.items() if re.search(place, before))
-        elif re.search(r"\S=\s", found[0]):  # in `TOKEN= make`, the value is empty
-            continue
-        else:
-            form = _UP_TO_QUOTE
-        if value := re.compile(form).match(text, end):
-            end = value.end()
-            yield value.span()
+def _named_values(text: str, parts: list[Span], is_command: bool) -> Iterator[Span]:
+    assigned = re.compile(forms.ASSIGNED, re.MULTILINE)
+    for at, limit in parts:
+        while found := assigned.search(text, at, limit):
+            at = found.end()
+            if is_command and re.search(r"\S=\s", found[0]):  # `TOKEN= make` gives no value
+                continue
+            form = _UP_TO_QUOTE if is_command else _form_of_value(text, at)
+            if value := re.compile(form).match(text, at):
+                at = value.end()
+                yield value.span()
+
+
+def _form_of_value(text: str, start: int) -> str:
+    before = text[max(0, start - LINE_BEFORE) : start].rpartition("\n")[2]
+    return next(form for place, form in forms.VALUES.items() if re.search(place, before))
 
 
 def _kubernetes_secrets(text: str) -> Iterator[Span]:
@@ -158,7 +171,7 @@ def _kubernetes_secrets(text: str) -> Iterator[Span]:
             searched = data.end()
             following = re.compile(forms.KIND_NEXT).match(text, searched)
             if (following[1] if following else kind) == "Secret":
-                yield from _matches(text, value, data.span("secret"))
+                yield from _matches(text, [value], [data.span("secret")])
 
 
 def _secret_of(found: re.Match[str]) -> Span:

@@ -1,7 +1,8 @@
 """The built-in set `secrets`: regular expressions for the ways in which secrets are written.
 
 Where one has a group named `secret`, only that is masked. Every repeat either has a bound or is
-consumed by a match, so that no text is scanned again and again.
+consumed by a match, so that no text is scanned again and again. One that starts with plain text is
+searched ten times as fast, so a test of what comes before that text follows it.
 """
 
 LINE_NUMBER = r"(?: *\d+\t|(?:\S{1,300}[:-])?\d+[:-])?"  # as `cat -n` or grep puts before a line
@@ -71,7 +72,13 @@ def _after(programs: str, option: str) -> str:
     return rf"(?:(?<![\w./-])|(?<=bin/))(?:{programs})(?: +[^\s;&|]{{1,200}}+){{0,12}}? +{option}"
 
 
-IN_ONE_LINE = (
+# These forms and ASSIGNED are slow, so they are tried only on lines that hold one of these words.
+CLUE = (
+    rb"pass(?!ed)|pw|secret|token|auth|psk|salt|key|community|identified|securestring|sess|sid="
+    rb"|_logged_in_|remember_|@tcp|@unix|mysql|mariadb|-cli|mongo|login|sqlcmd|ipmitool|mosquitto"
+    rb"|ldap|curl|smbclient"
+)
+WITH_A_CLUE = (
     _after(
         "mysql(?:dump|admin|check)?|mariadb(?:-dump|-admin)?",
         rf"-p(?!\d+:\d|(?:rint0?|rune|erm|ath)\b){_ARGUMENT}",
@@ -86,7 +93,6 @@ IN_ONE_LINE = (
     _after("curl|smbclient", r"""(?:-[uU]|--user)[ =]?["']?[\w.@-]++[:%](?P<secret>[^\s"']+)"""),
     rf"(?:{_OPTION}|(?:^|[:\t-]) {{0,40}}+(?:requirepass|masterauth|rootpw|bindpw|auth_pass)"
     r"|--requirepass|\s-(?:store|key)pass|\br[ow]community|\bkey-string|\bisakmp key"
-    r"|\blogin \S{1,100}\s{1,40}password"
     r"|\b(?:secret|password) [05789]|\bsnmp-server community)[ \t]+(?P<secret>[^\s-]\S*)",
     # With only a space after the name, the value must look random, or prose would be masked.
     rf"""{_NAME} ["']?(?=\S{{0,40}}?[A-Z])(?=\S{{0,40}}?[a-z]\d)"""
@@ -99,31 +105,33 @@ IN_ONE_LINE = (
     r"(?i:authorization[\"']?:? *[\"']?(?:basic|bearer|token)) +(?P<secret>[\w.~+/=-]+)",
     rf"<[\w:.-]{{0,40}}?{_NAME}>(?P<secret>[^<\r\n]+)",
     rf'\\"[\w.-]{{0,40}}?{_NAME}\\": ?\\"(?P<secret>[^"\\\r\n]+)',  # JSON inside a string
-    # Addresses: URLs, DSNs, webhooks and .pgpass.
+    r"""(?<![^\s"'=(])[\w.-]{1,64}+:(?P<secret>[^\s"']{1,128}?)@(?:tcp|unix)\(""",  # Go's DSNs
+    r"(?i:sess(?:ion)?(?:_?id)?|(?<![a-z])sid|_logged_in_\w{32}|remember_\w{1,60}+)="  # cookies
+    r"(?P<secret>[\w%.:/+=|-]{16,})",
+)
+WITHOUT_A_CLUE = (
+    # URLs, webhooks, .pgpass and .netrc.
     r"://[^\s:/@\[]*+:(?P<secret>[^\s/]{1,256}|(?!\d+[/?#])[^\s@\"']{1,256}+)@(?!sha256:)",
     r"://(?P<secret>(?=[a-zA-Z_-]{0,99}+\d)[\w-]{20,100}+)@",
-    r"""(?<![^\s"'=(])[\w.-]{1,64}+:(?P<secret>[^\s"']{1,128}?)@(?:tcp|unix)\(""",
     r"(?:hooks\.slack\.com/\w+|discord(?:app)?\.com/api/webhooks|\.office\.com/webhook\w*|/hooks)/"
     r"(?P<secret>(?=[a-zA-Z/]{0,99}+\d)[\w/@-]{24,})",
     r"[?&](?:sig|X-Amz-Signature|key)=(?P<secret>[\w%+/=-]{20,})",
     r"(?:^|(?<=[:\t]))[\w.*-]{1,255}+:(?:\*|\d{4,5}):[A-Za-z*][\w*-]*+:[\w.@*-]++:"
     r"(?P<secret>(?>(?:\\.|[^\s:])+))\r?$",
-    # Session cookies.
-    r"(?i:sess(?:ion)?(?:_?id)?|(?<![a-z])sid|_logged_in_\w{32}|remember_\w{1,60}+)="
-    r"(?P<secret>[\w%.:/+=|-]{16,})",
+    r"login(?<!\wlogin) \S{1,100}\s{1,40}password[ \t]+(?P<secret>[^\s-]\S*)",
     # Password hashes, JSON web tokens and vendors' keys.
     r"\$(?:1|2[abxy]|5|6|y|gy|apr1|argon2id?)\$[\w./$=,+]{20,}",
-    r"(?<![\w-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*",
+    r"eyJ(?<![\w-]eyJ)[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*",
     r"\b(?:(?:AKIA|ASIA)[A-Z0-9]{16}\b|(?:gh[pousr]_|github_pat_|gl(?:pat|rt)-|xox[abeprs]-"
     r"|[sr]k_(?:live|test)_|whsec_|sk-|AIza|ya29\.|npm_|pypi-|hf_|hvs\.|dop_v1_|dckr_pat_|tskey-"
     r"|SG\.[\w-]{22}\.|SWMTKN-|K10\w{64}::\w+:|AGE-SECRET-KEY-)[\w-]{20,})",
-    r"(?<=\d{8}:)AA[\w-]{33}",  # a Telegram bot's
+    r"AA(?<=\d{8}:AA)[\w-]{33}",  # a Telegram bot's
 )
 
 # Values on later lines than their names. In a script, such a line could be a command.
 
 _INDENT = rf"^{LINE_NUMBER}(?P<indent> *+)(?P<dash>- )?"
-_YAML_KEY = rf"{_INDENT}[\w.-]{{0,60}}?(?:{_NAME}|{_NAME_OF_LIST}):"
+_YAML_KEY = rf"^(?=.*: *+[|>\r\n]){_INDENT}[\w.-]{{0,60}}?(?:{_NAME}|{_NAME_OF_LIST}):"
 _DEEPER = rf"(?>{LINE_NUMBER})(?P=indent)(?(dash)  )"
 _STRING_OR_LINE = r'(?P<secret>"(?>(?:\\.|[^"\r\n])*)"|[^\r\n]+)'
 ON_LATER_LINES = (
