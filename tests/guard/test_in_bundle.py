@@ -1,4 +1,9 @@
+import asyncio
+
 import pytest
+
+from support.bundles import job_id
+from support.hosts import wait_until
 
 
 def test_a_built_bundle_gives_the_verdicts(bundle_for):
@@ -43,3 +48,16 @@ async def test_a_secret_stays_masked_and_is_not_overwritten_by_its_mask(bundle_f
         answer = await served.call(command=f"cat > .env <<E\n{seen}\nE")
         assert "rule redact" in answer.content[0].text
     assert file.read_text() == "DB_PASSWORD=hunter2\n"
+
+
+@pytest.mark.anyio
+async def test_a_line_is_judged_whole_when_parallel_calls_type_its_halves(bundle_for, account):
+    async with bundle_for("--deny", "canary", "--terminal").serve() as box:
+        job = job_id(await box.text("PS1='> ' bash --norc", terminal=True, until="> "))
+        first = box.text(job=job, stdin="touch began\ntouch can", until="over")
+        waiting = asyncio.create_task(first)
+        await asyncio.to_thread(wait_until, (account.home / "began").exists)
+        assert "rule deny" in await box.error(job=job, stdin="ary\n")
+        await box.text(job=job, stop=True)
+        await waiting
+    assert not (account.home / "canary").exists()

@@ -4,9 +4,11 @@ import random
 
 import pytest
 
+from ssh_mcp_server.remote.protocol import COLUMNS
 from ssh_mcp_server.results import found
 from ssh_mcp_server.results.masking import mask
 from ssh_mcp_server.results.redact import MASK
+from ssh_mcp_server.results.transcript import Transcript
 from ssh_mcp_server.results.view import View
 from ssh_mcp_server.settings import Settings
 
@@ -22,6 +24,19 @@ def test_a_secret_stays_masked_wherever_the_text_is_cut():
         start, end = sorted(chance.sample(range(len(whole) + 1), 2))
         assert "z" not in mask(whole[start:end], PATTERNS, whole[:start], whole[end:])
     assert mask(whole, PATTERNS).endswith(f"name\x1b[m: KEY\nvalue: {MASK}\n\x1b[1mrest\n")
+
+
+@pytest.mark.parametrize("opening", ["\x1b[H\x1b[2J", "\x1b[?1049h\x1b[H"])
+def test_a_secret_stays_masked_wherever_a_screen_wraps_it(opening):
+    def shown(printed):
+        output = Transcript(Settings(name="box", host="box", redact=(r"pin: (?P<secret>z+)",)))
+        output.captures[1].add(f"{opening}{printed}\r\nrest".encode())
+        return output.take(is_final=True, is_terminal=True, is_kept=True)[0].excerpt.head
+
+    for width in range(COLUMNS - 10, COLUMNS + 1):
+        text = shown("-" * width + "pin: zzzz")
+        assert "z" not in text and text.endswith(f"{MASK}\nrest\n")
+    assert shown("-" * COLUMNS + "more") == "-" * COLUMNS + "\nmore\nrest\n"
 
 
 def test_a_secret_in_a_link_is_masked():

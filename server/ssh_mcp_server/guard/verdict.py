@@ -8,23 +8,9 @@ from ..errors import Refused
 from ..settings import Settings
 from . import destructive, dialects, keystrokes, policy, protected, unfold
 from . import interactive as interactive_rule
-from .access import touches_access
+from .access import touches_access as touches_access
 from .model import MASK, UNKNOWN, Reading, refusal
-from .read_only.environment import READ_ONLY_ENVIRONMENT
-
-__all__ = [
-    "READ_ONLY_ENVIRONMENT",
-    "Typed",
-    "about_change",
-    "asks_about_changes",
-    "check",
-    "check_texts",
-    "check_typed",
-    "check_unmasked",
-    "describe_limits",
-    "is_known_read",
-    "touches_access",
-]
+from .read_only.environment import READ_ONLY_ENVIRONMENT as READ_ONLY_ENVIRONMENT
 
 CHANGES = "changes"  # in `ask`, this word is no pattern
 MAX_DESCRIBED = 400  # characters of one list of patterns in a tool's description
@@ -60,25 +46,28 @@ def check(
     if read_only:
         from .read_only import rule  # its tables are not needed for other calls
 
-        rule.check(command, settings, dialect, stdin, sudo, terminal)
+        if part := rule.doubt_about(command, dialect, stdin, sudo, terminal):
+            raise _not_a_read(part, settings)
     interactive = interactive and not terminal
     if dialect == "posix":
-        reason = _check_posix(command, settings, stdin, cwd, sudo, interactive)
+        reason = _check_posix(unfold.read(command, stdin, sudo), settings, cwd, interactive)
     else:
         reason = _check_unparsed(command, settings, dialect, stdin, interactive)
     about_folder = _check_folder(cwd, settings)
     return reason or about_folder or (None if read_only else about_change(settings))
 
 
+def _not_a_read(part: str, settings: Settings) -> Refused:
+    cause = f"this tool runs only what is known to change nothing, and cannot vouch for {part}"
+    fix = "If it only reads, look for a plainer way. Otherwise ask the user."
+    if "command" in settings.tools:
+        fix = f"Use the tool {settings.tool_name} for it."
+    return refusal("read-only", cause, fix)
+
+
 def _check_posix(
-    command: str,
-    settings: Settings,
-    stdin: bytes | None,
-    cwd: str | None,
-    sudo: bool,
-    interactive: bool,
+    reading: Reading, settings: Settings, cwd: str | None, interactive: bool
 ) -> str | None:
-    reading = unfold.read(command, stdin, sudo)
     if settings.deny:
         policy.deny(policy.match_reading(reading, settings.deny))
     destructive.check(reading, cwd, settings.permit)
@@ -177,13 +166,10 @@ class Typed(NamedTuple):
     approval: str | None  # as `check` returns it
 
 
-def check_typed(
-    pending: str, keys: str, settings: Settings, *, dialect: str = "posix", cwd: str | None = None
-) -> Typed:
+def check_typed(pending: str, keys: str, settings: Settings, *, dialect: str = "posix") -> Typed:
     """Checks the lines that `keys` would enter at a shell's prompt. If it raises, type nothing.
 
-    `pending` comes from the last call whose keys were typed, and is empty at first. `cwd` is the
-    shell's folder, None if that is not known.
+    `pending` comes from the last call whose keys were typed, and is empty at first.
     """
     check_unmasked(pending + keys, settings, "the typed text")
     posix = dialect == "posix"
@@ -193,7 +179,7 @@ def check_typed(
     if "\r\n" in keys:
         entered += keystrokes.enter(pending, keys.replace("\r\n", "\n"), posix, strict=limited)[0]
     approvals = [
-        check(script, settings, dialect=dialect, cwd=cwd or UNKNOWN.text, terminal=True)
+        check(script, settings, dialect=dialect, cwd=UNKNOWN.text, terminal=True)
         for script in dict.fromkeys(entered)
     ]
     # Any key may confirm something, since we do not know which program reads it.

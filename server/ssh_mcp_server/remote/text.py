@@ -3,7 +3,7 @@ left of its text without escape codes."""
 
 import codecs
 import re
-from typing import List, Match, Optional, Union
+from typing import List, Match, Optional, Tuple, Union
 
 BYTE_ORDER_MARKS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 PICTURES = {
@@ -21,6 +21,7 @@ CODE = re.compile(
     r"|[#%*+()][0-Z]|[78=>DEHMc])"
 )
 UNFINISHED_CODE = re.compile(r"\x1b(?:\[[0-?]*[ -/]?|[\]P_^k][^\x07\x1b\r\n]*\x1b?|[#%*+()])?\Z")
+LONGEST_CODE = 4096
 LINE_DRAWING = str.maketrans("jklmnqtuvwx", "┘┐┌└┼─├┤┴┬│")
 
 _DRAWN = re.compile(r"\x1b\(0.*?(?=\x1b\(B|$)", re.M)
@@ -45,6 +46,12 @@ def without_codes(text: str) -> str:
         text = CODE.sub("", _MOVES.sub(" ", text))  # a space keeps two fields apart
         text = text.replace("\x0f", "")  # it ends `tput sgr0` on some terminals
     return _OVERSTRUCK.sub("", text) if "\b" in text else text
+
+
+def hold_back_code(text: str) -> Tuple[str, str]:
+    """Splits off the half of a code at its end, which must wait for the other half."""
+    cut = UNFINISHED_CODE.search(text, max(len(text) - LONGEST_CODE, 0))
+    return (text[: cut.start()], cut[0]) if cut else (text, "")
 
 
 def plain(text: str) -> str:

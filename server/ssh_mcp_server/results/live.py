@@ -5,12 +5,11 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from ..remote.text import CODE, UNFINISHED_CODE
+from ..remote.text import CODE, hold_back_code
 from ..settings import Settings
 from .transcript import Transcript
 
 AT_FIRST, AT_ONCE = 16 << 10, 512 << 10  # bytes at each end of what is new
-LONGEST_CODE = 4096
 # The codes that only draw, or choose what keys send. The person's terminal would answer a question
 # as if they had typed, and other codes reach the clipboard, the title or a printer.
 DRAWS = re.compile(
@@ -79,10 +78,7 @@ class Drawing:
         self._has_drawn = self._is_on_other_screen = False
 
     def of(self, text: str) -> str:
-        text = self._unfinished + text
-        cut = UNFINISHED_CODE.search(text[-LONGEST_CODE:])
-        self._unfinished = cut[0] if cut else ""
-        text = text.removesuffix(self._unfinished)
+        text, self._unfinished = hold_back_code(self._unfinished + text)
         text = CODE_OR_CONTROL.sub(lambda code: code[0] if DRAWS.fullmatch(code[0]) else "", text)
         self._has_drawn |= "\x1b" in text or "\x0e" in text
         if switches := OTHER_SCREEN.findall(text):

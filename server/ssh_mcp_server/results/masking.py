@@ -1,11 +1,14 @@
 """Masks a part of some output as it would be masked in the whole."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..remote.protocol import Message
+from ..remote.protocol import COLUMNS, Message
 from ..remote.text import CODE, UNFINISHED_CODE, without_codes
 from . import redact
+
+FULL_ROW = re.compile(rf"(?m)^(.{{{COLUMNS - 1},}})\n")  # it has lost any space at its end
 
 Patterns = tuple[str, ...]
 
@@ -27,7 +30,7 @@ def mask(text: str, patterns: Patterns, before: str = "", after: str = "") -> st
         return text
     # Half a code, where two parts meet, goes with the later one.
     whole = without_codes(before + text + after)
-    start = _plain_length(before) if before else 0
+    start = _plain_length(before)
     end = _plain_length(before + text) if after else len(whole)
     seen = whole[start:end]
     masked = redact.masked(whole, redact.spans(whole, patterns), start, end)
@@ -39,6 +42,13 @@ def mask(text: str, patterns: Patterns, before: str = "", after: str = "") -> st
     return CODE.sub(
         lambda code: code[0] if code["action"] else redact.redact(code[0], patterns), text
     )
+
+
+def unwrapped(screen: str, patterns: Patterns) -> str:
+    """Joins each full row to the next, if that shows up a secret that the screen's edge has cut."""
+    joined = FULL_ROW.sub(lambda row: row[1].ljust(COLUMNS), screen) if patterns else screen
+    versions = {"".join(mask(text, patterns).split()) for text in {joined, screen}}
+    return joined if len(versions) > 1 else screen
 
 
 def _plain_length(text: str) -> int:

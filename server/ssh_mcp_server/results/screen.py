@@ -1,26 +1,33 @@
 """Turns what a terminal printed into what a person would see, less the echo of their typing."""
 
 import re
-from enum import Enum, auto
+from enum import Enum
 from typing import NamedTuple
 
 from ..remote.protocol import COLUMNS, ROWS
-from ..remote.text import UNFINISHED_CODE, without_codes
+from ..remote.text import hold_back_code, without_codes
 from .display import Display
+from .masking import Patterns, unwrapped
 
 SWITCHES_SCREEN = re.compile(r"\x1b\[\?(?:1049|1047|47)([hl])")
 PLACES_CURSOR = re.compile(r"\x1b\[[\d;]*H")
 MOVES_CURSOR = re.compile(r"\x1b\[[\d;]*[ABCDGJKP@b]|\x08| \r(?!\n)")
 EDITS_LINE = re.compile(r"\x1b\[[\d;]*[ABCDP@]|\x08")
 STATUS_LINE = re.compile(r"(?s)\x1b7.{0,2000}?\x1b8")  # drawn elsewhere, as by apt
+RUN = re.compile(r"[^\r\n\x08]+")
 CONTINUATION_PROMPTS = ("> ", "... ")
 MAX_PROMPT = 2000
 
 
 class Form(Enum):
-    LINES = auto()
-    WHOLE_SCREEN = auto()
-    PART_OF_SCREEN = auto()
+    """Each value is what a result says of it."""
+
+    LINES = ""
+    WHOLE_SCREEN = "This is its whole screen"
+    PART_OF_SCREEN = (
+        "This is only the part of its screen that it drew lately. Most programs redraw it on"
+        " Ctrl-L, and tmux on Ctrl-B r"
+    )
 
 
 class Seen(NamedTuple):
@@ -31,7 +38,8 @@ class Seen(NamedTuple):
 
 
 class Screen:
-    def __init__(self) -> None:
+    def __init__(self, patterns: Patterns = ()) -> None:
+        self._patterns = patterns  # of secrets, which the edge of the screen must not part
         self.last_line = ""  # as shown; mostly a prompt
         self._display: Display | None = None
         self._is_full_screen = self._is_unseen = False
@@ -49,9 +57,7 @@ class Screen:
         self._prompts = [prompt, *CONTINUATION_PROMPTS, *([""] if echoes else [])]
 
     def show(self, printed: str) -> Seen:
-        printed, self._unfinished_code = self._unfinished_code + printed, ""
-        if cut := UNFINISHED_CODE.search(printed[-MAX_PROMPT:]):
-            printed, self._unfinished_code = printed.removesuffix(cut[0]), cut[0]
+        printed, self._unfinished_code = hold_back_code(self._unfinished_code + printed)
         self._echoed, self._is_drawn_over = 0, False
         text, form = "", Form.LINES
         parts = SWITCHES_SCREEN.split(printed) if printed else []
@@ -87,7 +93,7 @@ class Screen:
         text = display.take() + "\n" if self._is_unseen or not is_left else ""
         self._is_unseen = False
         self._is_drawn_over |= _lacks(text, drawn)
-        return text, _form_of(display)
+        return unwrapped(text, self._patterns), _form_of(display)
 
     def _ordinary_screen(self, printed: str) -> tuple[str, Form]:
         """Some programs, such as top, draw on it too."""
@@ -100,7 +106,7 @@ class Screen:
         drawn = printed if self._display else printed[placed.start() :]
         self._display = self._display or Display()
         self._display.feed(drawn)
-        text, cursor = self._display.take(), self._display.cursor
+        text, cursor = unwrapped(self._display.take(), self._patterns), self._display.cursor
         prompt = self._display.row(cursor.y).ljust(cursor.x)[: cursor.x]
         self._unfinished_line = self.last_line = prompt
         self._is_drawn_over |= _lacks(text, drawn)
@@ -153,9 +159,10 @@ def _as_seen(line: str) -> str:
 
 def _lacks(shown: str, printed: str) -> bool:
     """Whether some run of text that was printed is not to be seen."""
+    # Most runs are shown as they were printed, and a search for each would take quadratic time.
+    runs = set(RUN.findall(without_codes(printed))).difference(RUN.findall(shown))
     shown = _squeezed(shown)
-    runs = re.split(r"[\r\n\x08]+", without_codes(printed))
-    return any(_squeezed(run) not in shown for run in set(runs) if re.search(r"\w", run))
+    return any(_squeezed(run) not in shown for run in runs if re.search(r"\w", run))
 
 
 def _squeezed(text: str) -> str:

@@ -23,6 +23,7 @@ class Transcript:
         self.encoding = settings.encoding or "utf-8"
         self.sink = sink  # it gets all output as it comes, in place of the captures
         self.last_errors = b""  # the end of stderr, for hints
+        self.half_lines = 0  # that calls have typed since the last answer
         # Whether a terminal echoes what is typed, by the last answer and by the last result. None
         # if that is unknown, or up to the program.
         self._echoes: bool | None = None
@@ -32,7 +33,7 @@ class Transcript:
     def _screen(self) -> "Screen":
         from .screen import Screen  # it loads a terminal emulator
 
-        return Screen()
+        return Screen(self._settings.redact)
 
     @property
     def last_line(self) -> str:
@@ -64,7 +65,7 @@ class Transcript:
             capture.add(data)
 
     def take_answer(self, answer: dict[str, Any]) -> None:
-        self.encoding = answer.get("encoding", self.encoding)
+        self.encoding, self.half_lines = answer.get("encoding", self.encoding), 0
         for view, checksum in zip(self._views, answer.get("checksums", ()), strict=False):
             view.capture.checksum = checksum
         for view, odd_lines in zip(self._views, answer.get("odd_lines", ()), strict=False):

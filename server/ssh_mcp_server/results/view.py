@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ..remote.frames import WORTH_FOLDING, WORTH_FOLDING_ON_A_TERMINAL, folded
 from ..remote.protocol import Message
-from ..remote.text import UNFINISHED_CODE, without_codes
+from ..remote.text import hold_back_code, without_codes
 from ..settings import Settings
 from .capture import Capture, Decoded
 from .excerpt import Excerpt
@@ -13,14 +13,6 @@ from .masking import context_for, lines_in, mask
 if TYPE_CHECKING:
     from .pictures import Picture
     from .screen import Screen
-
-FORMS = {
-    "WHOLE_SCREEN": "This is its whole screen",
-    "PART_OF_SCREEN": (
-        "This is only the part of its screen that it drew lately. Most programs redraw it on"
-        " Ctrl-L, and tmux on Ctrl-B r"
-    ),
-}
 
 
 class Shown(NamedTuple):
@@ -90,10 +82,9 @@ class View:
         if not self._as_text:
             return excerpt
         parts = [self._unfinished_code + excerpt.head, excerpt.tail]
-        last = int(bool(excerpt.omitted))
-        cut = None if is_final else UNFINISHED_CODE.search(parts[last][-200:])
-        self._unfinished_code = cut[0] if cut else ""
-        parts[last] = parts[last].removesuffix(self._unfinished_code)
+        last, self._unfinished_code = int(bool(excerpt.omitted)), ""
+        if not is_final:
+            parts[last], self._unfinished_code = hold_back_code(parts[last])
         return excerpt._replace(head=without_codes(parts[0]), tail=without_codes(parts[1]))
 
     def _masked(self, excerpt: Excerpt) -> Excerpt:
@@ -117,7 +108,7 @@ def _on_screen(excerpt: Excerpt, screen: "Screen") -> tuple[Excerpt, list[str], 
     if excerpt.omitted:
         last = screen.show_after_gap(excerpt.tail)
         shown = shown._replace(tail=last.text)
-    if not (form := FORMS.get(last.form.name)):
+    if not (form := last.form.value):
         is_drawn_over = first.is_drawn_over or last.is_drawn_over
         return shown, ["Text that it drew over is left out"] * is_drawn_over, is_drawn_over
     if excerpt.omitted:

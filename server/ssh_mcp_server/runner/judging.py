@@ -53,11 +53,11 @@ def judge(request: Request, settings: Settings, dialect: str) -> Judged:
     if not (request.terminal and request.stdin):
         return Judged(request, reason)
     keys = request.stdin.decode(errors="replace")
-    if len(request.stdin) > MAX_TYPED or not keys.endswith(("\n", "\r")):
-        cause = f"With terminal, stdin must be whole lines of at most {MAX_TYPED:,} bytes."
+    if not keys.endswith(("\n", "\r")):
+        cause = "With terminal, stdin must be whole lines."
         raise BadInput(cause, "End it with a newline, or type it in a later call.")
-    typed = verdict.check_typed("", keys, settings, dialect=dialect)
-    return Judged(request, reason or typed.approval, typed.pending)
+    about_keys, unfinished = judge_keys("", keys, settings, dialect)
+    return Judged(request, reason or about_keys, unfinished)
 
 
 def is_known_read(request: Request, dialect: str) -> bool:
@@ -81,8 +81,8 @@ def judge_keys(
         raise BadInput(f"A call may type {MAX_TYPED:,} bytes of valid text.", "Type it in parts.")
     # Whatever program reads them, since it may end and leave the rest to a shell. We may be
     # wrong about the half-typed line, so the keys are checked without it too.
-    alone = verdict.check_typed("", keys, settings, dialect=dialect)
     typed = verdict.check_typed(unfinished, keys, settings, dialect=dialect)
+    alone = verdict.check_typed("", keys, settings, dialect=dialect) if unfinished else typed
     return typed.approval or alone.approval, typed.pending
 
 

@@ -47,11 +47,15 @@ async def admit(call: "Call", job: Job, text: str) -> Keys:
             f"Refused by rule job: {job.id} had the sudo password, which this server lacks.",
             "It can be read and stopped. Open a new terminal.",
         )
+    if half_lines := job.output.half_lines:  # only the host knows whether they were typed
+        await call.jobs.look(job, call.caller)
     before, dialect = job.status.unfinished, call.runner.dialect
     reason, unfinished = judge_keys(before, text, call.settings, dialect)
     await call.ask(reason, Proposal.to_type(job.id, before + text))
     if job.status.waiting == "password":  # that prompt may have given up since
         await call.jobs.look(job, call.caller)
+    if job.status.unfinished != before or job.output.half_lines > half_lines:
+        raise BadInput("Nothing was typed, since the line has changed meanwhile.", "Type it again.")
     # A secret is one line. Those after it go to whatever reads next.
     secret = re.split(r"[\r\n\x03]", text, maxsplit=1)[0] if _may_want_a_secret(job) else ""
     call.entry["job"] = job.id
@@ -64,8 +68,9 @@ async def admit(call: "Call", job: Job, text: str) -> Keys:
     if verdict.touches_access(before + text, None, dialect):
         call.runner.way_in.suspect(job)
     is_for_a_shell = status.waiting != "password" and may_be_shell(status.reader)
-    if is_for_a_shell and status.reader and re.search(r"\t.*\n", text):
+    if is_for_a_shell and status.reader and "\t" in text.rpartition("\n")[0]:
         job.note("A shell takes a tab as a request to complete a word, not as text")
+    job.output.half_lines += bool(unfinished and is_for_a_shell)
     return Keys(text, unfinished if is_for_a_shell else "", secret)
 
 
@@ -74,4 +79,4 @@ def _may_want_a_secret(job: Job) -> bool:
     ssh, and then the echo has the last word."""
     if job.status.waiting in ("password", "input"):
         return job.status.waiting == "password"
-    return bool(ASKS_FOR_SECRET.search(job.output.last_line))
+    return bool(ASKS_FOR_SECRET.search(job.output.last_line[-200:]))

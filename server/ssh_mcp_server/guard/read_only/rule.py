@@ -1,28 +1,15 @@
-"""Chooses the read-only rule for a dialect, and words its refusal."""
+"""Chooses the read-only rule for a dialect."""
 
 import re
 
-from ...settings import Settings
 from .. import dialects
-from ..model import Reading, refusal, shown
+from ..model import Reading, shown
 from . import posix, powershell
 from .usage import NotARead
 
 DEVICE_READ = re.compile(
     r"(?:show|display)(?! +(?:tech|diag)\S* +\S)(?: .*)?|(?:ping|traceroute) .*"
 )
-
-
-def check(
-    command: str, settings: Settings, dialect: str, stdin: bytes | None, sudo: bool, terminal: bool
-) -> None:
-    if part := doubt_about(command, dialect, stdin, sudo, terminal):
-        cause = f"this tool runs only what is known to change nothing, and cannot vouch for {part}"
-        if "command" in settings.tools:
-            fix = f"Use the tool {settings.tool_name} for it."
-        else:
-            fix = "If it only reads, look for a plainer way. Otherwise ask the user."
-        raise refusal("read-only", cause, fix)
 
 
 def doubt_about(
