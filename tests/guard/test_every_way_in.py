@@ -62,6 +62,7 @@ def test_backslash_cr_lf_is_read_as_two_commands(verdict):
         "head -50 /home/ann/.ssh/*",
         "grep -r '' ~/.ssh/",
         "cd ~/.ssh && base64 id_rsa",
+        "dd if=.ssh/id_rsa",
         "tr a a < ~/.ssh/id_rsa",
         'for f in ~/.ssh/*; do cat "$f"; done',
         "find ~/.ssh -type f -exec cat {} +",

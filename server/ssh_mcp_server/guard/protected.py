@@ -21,7 +21,7 @@ HOST_KEYS = [f"/etc/ssh/ssh_host_{kind}_key" for kind in ("rsa", "ecdsa", "ed255
 HOLDS_KEY = "where a private key is kept"
 PRINTS_FILES = re.compile(
     r"(?:z|bz|xz|zstd)?(?:cat|less|more|[ef]?grep)|tac|head|tail|nl|cut|paste|rev|fold|fmt|sort"
-    r"|uniq|sed|[gmn]?awk|rg|diff|od|xxd|hexdump|strings|base(?:32|64)|gzip|xz|jq|openssl"
+    r"|uniq|sed|[gmn]?awk|rg|diff|od|xxd|hexdump|strings|base(?:32|64)|gzip|xz|jq|openssl|dd"
     r"|get-content|gc|select-string|sls|format-hex"
 )
 
@@ -51,7 +51,7 @@ def check(reading: Reading, cwd: str | None) -> None:
     if any(word.computed for word in words):
         words += [word for command in commands for word in command.words + command.assignments]
         words += [item for loop in reading.loops for item in loop.items]
-    paths = [word.text for word in words if not word.text.startswith("-")]
+    paths = [word.text.removeprefix("if=") for word in words if not word.text.startswith("-")]
     paths += [command.input.path for command in commands if command.input and command.input.path]
     for given in dict.fromkeys(paths):
         for folder in folders:
