@@ -84,7 +84,8 @@ class Sandboxed(Posix):
         that has no work."""
         outcomes = []
         for probe in ("ways-out", "STOP", "KILL"):
-            answer = await self._ready(await self.channel(caller), "write", "probe", probe=probe)
+            channel = await self.channel(caller)
+            answer = await self._ready(channel, "write", action="probe", probe=probe)
             outcomes += answer["outcomes"]
         self.policy_notice = self._hints["write"].about_policy()
         return outcomes
@@ -94,12 +95,7 @@ class Sandboxed(Posix):
     ) -> Message:
         wanted = self._wanted(folders, domains) | {"hidden": list(map(from_home, hidden))}
         channel = await self.channel(caller)
-        try:
-            return dict(
-                await channel.ask({"kind": "sandbox", "action": "extend", "wanted": wanted})
-            )
-        except Failure as failure:
-            raise _refusal("Nothing was written:", failure) from None
+        return await _ask_planner(channel, "Nothing was written:", action="extend", wanted=wanted)
 
     async def door_to(self, port: int, caller: Caller) -> Message:
         """For one connection to a port inside. remote/sandbox/door.py describes it."""
@@ -113,7 +109,7 @@ class Sandboxed(Posix):
         async with self._opening:
             if self._opened_on.get(kind) is channel:
                 return
-            answer = await self._ready(channel, kind, "open")
+            answer = await self._ready(channel, kind, action="open")
             if leaks := probes.failures(answer["outcomes"]):
                 cause = f"Nothing ran. The srt sandbox does not hold on this host. {leaks}"
                 raise NotStarted(cause, probes.REPAIR)
@@ -128,15 +124,9 @@ class Sandboxed(Posix):
                 " Earlier jobs go on in the old one: restart a server to reach it from here"
             )
 
-    async def _ready(
-        self, channel: SupervisorChannel, kind: str, action: str, **more: str
-    ) -> Message:
+    async def _ready(self, channel: SupervisorChannel, kind: str, **fields: str) -> Message:
         wanted = self._wanted(self.settings.allow_write, self.settings.allow_domain)
-        request = {"kind": "sandbox", "sandbox": kind, "action": action, "wanted": wanted, **more}
-        try:
-            answer: Message = await channel.ask(request)
-        except Failure as failure:
-            raise _refusal("Nothing ran.", failure) from None
+        answer = await _ask_planner(channel, "Nothing ran.", sandbox=kind, wanted=wanted, **fields)
         self._hints[kind] = Hints(answer["view"], self.settings)
         return answer
 
@@ -160,8 +150,11 @@ class Sandboxed(Posix):
         return notes
 
 
-def _refusal(opening: str, failure: Failure) -> NotStarted:
-    cause, _, fix = failure.detail.partition("\n")
-    if failure.reason != "sandbox":
-        cause = f"The host could not check the sandbox's policy: {cause}."
-    return NotStarted(f"{opening} {cause}", fix)
+async def _ask_planner(channel: SupervisorChannel, if_refused: str, **fields: object) -> Message:
+    try:
+        return dict(await channel.ask({"kind": "sandbox", **fields}))
+    except Failure as failure:
+        cause, _, fix = failure.detail.partition("\n")
+        if failure.reason != "sandbox":
+            cause = f"The host could not check the sandbox's policy: {cause}."
+        raise NotStarted(f"{if_refused} {cause}", fix) from None

@@ -102,9 +102,10 @@ class Hints:
         if not hints and (writes := _lines(output, f"{READ_ONLY}|{BUSY}")):
             hints.append(self._about_write(writes))
         if _lines(output, NO_ROUTE):
+            domains = listed(self._view["domains"]) or "none"
             hints.append(
                 "The srt sandbox has no network or DNS but its proxy ($HTTP_PROXY), which allows:"
-                f" {self._domains}. {self._to_allow('allow_domain', 'DOMAIN')}"
+                f" {domains}. {self._to_allow('allow_domain', 'DOMAIN')}"
             )
         elif port := OWN_PORT.search(_lines(output, REFUSED)):
             hints.append(self._about_port(port[1], int(port[2]), served_elsewhere))
@@ -169,7 +170,7 @@ class Hints:
             return f"{blocked} Editors' settings are read-only, so only the user can change them"
         if lies_in(path, *self._view["writable"]):
             return f"{blocked} It is in denyWrite, or is a setting of git or an editor"
-        blocked += f" Writable: {self._writable}"
+        blocked += f" Writable: {listed(self._view['writable']) or 'nothing'} and $TMPDIR"
         if not path:
             return f"{blocked}. {self._to_allow('allow_write', 'FOLDER')}"
         if lies_in(path, *TEMPORARY) and not lies_in(path, self._view["home"]):
@@ -205,14 +206,6 @@ class Hints:
             start = f'python "{bundle}"'
         member = f" --host {self._settings.name}" if self._settings.fleet else ""
         return f"{start} sandbox{member}"
-
-    @property
-    def _writable(self) -> str:
-        return f"{listed(self._view['writable']) or 'nothing'} and $TMPDIR"
-
-    @property
-    def _domains(self) -> str:
-        return listed(self._view["domains"]) or "none"
 
 
 def _lines(output: str, pattern: str) -> str:
