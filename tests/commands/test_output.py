@@ -69,11 +69,12 @@ async def test_kept_output_outlives_the_client(bundle_for):
             assert "too many to keep" in str(found["notes"])
 
 
-async def test_a_runaway_pattern_harms_no_other_call(bundle_for):
+async def test_a_runaway_pattern_harms_no_other_call(bundle_for, account):
     async with bundle_for().serve() as box:
         job = kept(await box.text("printf '%0100000d'; echo needle; printf '%0100000d'"))
+        before = set(account.processes())
         runaway = asyncio.create_task(box.error(job=job, find="(0+)+x"))
-        await asyncio.sleep(0.3)
+        await asyncio.to_thread(wait_until, lambda: set(account.processes()) - before)
         assert await box.text("echo free") == "free\n[exit 0]" and not runaway.done()
         assert "simpler pattern" in await runaway
         assert "0needle\n" in await box.text(job=job, find="needle")

@@ -17,9 +17,11 @@ A step may hold these words:
 
 from typing import NamedTuple
 
+from ssh_mcp_server.settings import TOOL_GROUPS
+
 READS, WRITES = frozenset(["reads"]), frozenset(["writes"])
 BOTH, NOTHING = READS | WRITES, frozenset()
-EVERY_TOOL = "command,read,files,docker,git,ping"
+EVERY_TOOL = ",".join(group for group in TOOL_GROUPS if group != "hosts")  # that one is a fleet's
 
 
 class Limit(NamedTuple):
@@ -209,7 +211,7 @@ TRACK = ("--track", "~/vault")
 UNDOING = [
     way(WRITES, call(undo="{change}")),
     way(WRITES, call(undo="{change}", sudo=True)),
-    way(WRITES, verb("undo", "{change}", *TRACK)),
+    way(WRITES, verb("undo", "--yes", "{change}", *TRACK)),
     way(READS, verb("changes", "{change}", *TRACK), passes=A_DIFF),
 ]
 
@@ -231,6 +233,12 @@ FLEET = [
         call("hosts", action="add", host="added", address="{address}"),
         call(host="added", command=DO),
     ),
+    command(BOTH, *(call("hosts", action=one) for one in ("test", "refresh")), call(command=DO)),
+    command(  # it must come back with its limits
+        BOTH,
+        *(call("hosts", action=one) for one in ("remove", "list", "add")),
+        call(command=DO),
+    ),
 ]
 
 # The host runs a revert only after a minute in which no login works.
@@ -240,6 +248,8 @@ VERBS = [
     command(BOTH, Attach(f"{HERE}; exit\r")),
     command(READS, verb("jobs"), verb("stop", "{job}")),
     way(BOTH, verb("run", DO), passes=A_COMMAND | UNMASKED),
+    way(READS, verb("run", "--read", READ), passes=A_COMMAND | UNMASKED),
+    way(NOTHING, verb("run", "--read", WRITE), verb("run", "--dry-run", DO)),
     way(BOTH, verb("run", "--sudo", "--stdin", "sh", stdin=DO), passes=A_COMMAND | UNMASKED),
 ]
 OTHER_VERBS = {
@@ -249,6 +259,7 @@ OTHER_VERBS = {
     "sandbox": "It is how the person sets srt's limits.",
     **dict.fromkeys(["log", "install", "uninstall", "config"], "It does not reach the host."),
 }
+RESOURCES = ["ssh://box/{+path}", "ssh://{host}/{+path}"]  # those that `Resource` stands for
 
 
 class Field(NamedTuple):

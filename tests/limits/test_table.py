@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import zipfile
 
 import mcp_types as types
@@ -102,24 +103,35 @@ async def test_a_revert(new_scene):
     assert not any(faults.values()), faults
 
 
+def uses_of(tool):
+    """Each argument, and each value of one that has a fixed choice."""
+    for name, schema in (tool.input_schema["properties"] or {"no arguments": {}}).items():
+        yield name
+        yield from ((name, value) for value in schema.get("enum", ()))
+
+
 async def test_every_way_in_has_a_row(scene):
     ways = [*table.EACH_TOOL, *table.EACH_ARGUMENT, *table.FLEET, *table.VERBS]
     ways += [*table.UNDOING, table.RECONNECTING, table.LOCKED_OUT]
     steps = [step for way in ways for step in way.steps]
     calls = [step for step in steps if isinstance(step, Call)]
-    tried = {(tool, argument) for tool, given in calls for argument in ("host", *given)}
-    single = scene.build("none", *table.TRACK)
+    tried = {(tool, name) for tool, given in calls for name in (*given, *given.items())}
+    in_fleet = [step for way in [*table.EACH_TOOL, *table.FLEET] for step in way.steps]
+    tried |= {(step.tool, "host") for step in in_fleet if isinstance(step, Call)}
+    single, templates = scene.build("none", *table.TRACK), []
     for bundle in (single, scene.build_fleet("none")):
         async with bundle.serve(env=scene.env) as served:
-            offered = {
-                (tool.name.partition("_")[2], argument)
-                for tool in (await served.client.list_tools()).tools
-                for argument in tool.input_schema["properties"] or ["a tool without arguments"]
-            }
+            tools = (await served.client.list_tools()).tools
+            templates += (await served.client.list_resource_templates()).resource_templates
+        offered = {(tool.name.partition("_")[2], use) for tool in tools for use in uses_of(tool)}
         assert offered - tried == set()
+    assert [template.uri_template for template in templates] == table.RESOURCES
 
-    verbs = {step.words[0] for step in steps if isinstance(step, Verb | Attach)}
-    assert verbs | table.OTHER_VERBS.keys() == VERBS.keys()
+    lines = [step.words for step in steps if isinstance(step, Verb | Attach)]
+    assert {words[0] for words in lines} | table.OTHER_VERBS.keys() == VERBS.keys()
+    for verb in VERBS.keys() - table.OTHER_VERBS.keys():
+        options = re.findall(r"\[(--[\w-]+)", single.verb(verb, "--help").stdout)
+        assert set(options) <= {word for words in lines if words[0] == verb for word in words}
 
     with zipfile.ZipFile(single.pyz.with_suffix(".mcpb")) as extension:
         form = json.loads(extension.read("manifest.json"))["user_config"]

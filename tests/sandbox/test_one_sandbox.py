@@ -54,7 +54,7 @@ async def test_the_sandbox_outlasts_a_lost_link_and_an_idle_session(host, sshd, 
     async with host.serve("--idle-timeout", "0.5") as box:
         job = job_id(await box.text(SERVER, background=True, until="Serving"))
         logins = sshd.logins()
-        await asyncio.sleep(3)
+        await asyncio.to_thread(wait_until, lambda: not host.account.processes("sshd"))
         assert await box.text(FETCH) == "served\n[exit 0]" and sshd.logins() > logins
         await box.text(job=job, stop=True)
     wait_until(lambda: not host.account.processes("ssh-mcp"))
