@@ -27,6 +27,36 @@ async def test_a_fresh_login_stops_the_clock(bundle_for, account):
     assert not (account.home / "reverted").exists()
 
 
+async def test_no_clock_waits_for_a_command_that_track_refused(bundle_for, account):
+    account.write(".ssh-mcp/box.changes1", "in the way")
+    async with bundle_for("--track", "app").serve() as box:
+        assert "Nothing ran" in await box.error("touch ran", revert="touch reverted")
+    await asyncio.to_thread(wait_until, lambda: not account.processes(), 30)
+    assert not (account.home / "reverted").exists()
+
+
+async def test_the_verdicts_of_reverts_that_overlap_are_each_told_once(bundle_for):
+    async with bundle_for().serve() as box:
+        texts = await asyncio.gather(*(box.text("true", revert="true") for _ in range(4)))
+        texts.append(await box.text("true"))
+    assert "".join(texts).count(CONFIRMED) == 4
+
+
+async def test_a_lock_out_is_noticed_after_the_command_has_asked_a_question(bundle_for):
+    async with bundle_for().serve() as box:
+        job = job_id(await box.text(f"read -p 'Proceed? ' answer; {LOCK_OUT}", terminal=True))
+        assert "last way in" in await box.text(job=job, stdin="y\n")
+
+
+async def test_the_warning_is_not_repeated_once_the_revert_has_run(bundle_for, account):
+    async with bundle_for().serve() as box:
+        assert "The host runs the revert in" in await box.text(LOCK_OUT, revert=LET_IN)
+        await asyncio.to_thread(wait_until, (account.home / "reverted").exists, 120)
+        while "so the host ran the revert" not in (text := await box.text("true")):
+            assert "the revert is due" in text and "WARNING" not in text
+        assert "WARNING" not in text and await box.text("true") == "[exit 0]"
+
+
 async def test_the_revert_runs_once_and_the_call_says_so(bundle_for, account, tmp_path):
     audit = tmp_path / "audit"
     async with bundle_for(

@@ -2,7 +2,7 @@
 
     armed --> counting       the command has ended
     counting --> confirmed   the client has made a fresh login
-    counting --> started     the time is up, and from here on it is an ordinary job
+    counting --> running     the time is up, and from here on it is an ordinary job
 
 This needs neither the link nor the client.
 """
@@ -25,6 +25,7 @@ class Revert:
         self._due = 0.0
         self._waiting: List[Callable[[], object]] = []
         command.watchers.append(lambda: self._command_changed(command))
+        self._command_changed(command)  # it may have failed already
 
     @property
     def is_pending(self) -> bool:
@@ -39,19 +40,16 @@ class Revert:
         def answer() -> None:
             timer.cancel()
             self._waiting.remove(answer)
-            state = "running" if self.state == "started" else self.state
             left = max(self._due - time.monotonic(), 0)
-            event = {"kind": "answer", "id": request["id"], "state": state, "seconds_left": left}
-            peer.send([protocol.encode(event)])
+            said = {"state": self.state, "seconds_left": left}
+            peer.send([protocol.encode(dict(said, kind="answer", id=request["id"]))])
 
         awaited = self.state == "armed" or (self.state == "counting" and "waits_for" not in request)
         timer = self._loop.timer(answer, request["seconds"] if awaited else 0)
         self._waiting.append(answer)
 
     def _command_changed(self, command: Record) -> None:
-        if (
-            self.state == "armed" and command.failure
-        ):  # it never started, so nothing is to be undone
+        if self.state == "armed" and command.failure:  # it never started
             self._enter("confirmed")
         elif self.state == "armed" and command.status["state"] != "running":
             self._due = time.monotonic() + REVERTS_AFTER
@@ -60,7 +58,7 @@ class Revert:
 
     def _time_is_up(self) -> None:
         start = self._start
-        self._enter("started")
+        self._enter("running")
         start()
 
     def _enter(self, state: str) -> None:

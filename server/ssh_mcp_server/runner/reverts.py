@@ -4,7 +4,6 @@ what happened. The host's part, which needs no client, is remote/revert.py."""
 import asyncio
 import contextlib
 import time
-from enum import Enum, auto
 from typing import TYPE_CHECKING
 
 from ..errors import Problem
@@ -25,17 +24,10 @@ OUTCOME_WITHIN = 4  # seconds
 OUTAGE = 600  # seconds after which we stop asking a host that has not come back
 
 
-class Stage(Enum):
-    COMMAND_RUNS = auto()
-    TRYING_A_LOGIN = auto()
-    CLOCK_RUNS = auto()  # the login was refused, and another try could get us banned
-    OVER = auto()
-
-
 class Pending:
     def __init__(self, revert_id: str, command: Job) -> None:
         self.id, self.command = revert_id, command
-        self.stage = Stage.COMMAND_RUNS
+        self.has_stopped_trying = False  # a refused login is not repeated, lest we be banned
         self.why_no_login = ""
         self.runs_by = 0.0  # on time.monotonic, once the command has ended
 
@@ -66,8 +58,8 @@ class Reverts:
     async def wait_for_verdict(self, job: Job, deadline: float) -> None:
         """Once the command has ended: for the login, and for the revert if it is due in time."""
         for pending in [one for one in self._pending if one.command is job]:
-            while pending.stage is not Stage.OVER and time.monotonic() < deadline:
-                is_due_later = pending.stage is Stage.CLOCK_RUNS and pending.runs_by > deadline
+            while pending in self._pending and time.monotonic() < deadline:
+                is_due_later = pending.has_stopped_trying and pending.runs_by > deadline
                 if is_due_later or not (job.status.has_ended or pending.why_no_login):
                     break
                 await asyncio.sleep(0.02)
@@ -83,7 +75,8 @@ class Reverts:
             is_due = pending.why_no_login and pending.runs_by < time.monotonic()
             if is_due and self._runner.connected:
                 await self.wait_for_verdict(pending.command, time.monotonic() + OUTCOME_WITHIN)
-        said, self._unsaid = self._unsaid, []
+        said = self._unsaid[:]
+        self._unsaid.clear()  # in place, since tasks that still wait will add to this list
         return said + [warning for one in self._pending if (warning := _warning(one))]
 
     async def _see_through(self, pending: Pending) -> None:
@@ -93,20 +86,19 @@ class Reverts:
         except Problem as problem:
             self._unsaid.append(f"Whether the revert ran is not known. {problem.cause}")
         finally:
-            pending.stage = Stage.OVER
             self._pending.remove(pending)
 
     async def _settle(self, pending: Pending) -> list[str]:
         while (answer := await self._ask(pending, waits_for="clock"))["state"] == "armed":
             pass
         if answer["state"] == "counting":
-            pending.stage = Stage.TRYING_A_LOGIN
             pending.runs_by = time.monotonic() + answer["seconds_left"]
             if await self._logs_in_afresh(pending):
                 answer = await self._ask(pending, confirm=True)
-        pending.stage = Stage.CLOCK_RUNS
+        pending.has_stopped_trying = True
         while answer["state"] in ("counting", "running"):
             answer = await self._ask(pending)
+            pending.runs_by = min(pending.runs_by, time.monotonic() + answer.get("seconds_left", 0))
         if answer["state"] == "confirmed":
             return ["A fresh login works, so the revert will not run"]
         assert pending.command.owner
@@ -140,7 +132,7 @@ class Reverts:
                 pending.why_no_login = problem.cause
                 await asyncio.sleep(2 if is_passing(problem) else REVERTS_AFTER + 10)
             else:
-                if pending.stage is Stage.COMMAND_RUNS:  # so that outage has passed
+                if not pending.runs_by:  # no login has failed, and the outage has passed
                     pending.why_no_login = ""
                 return answer
 

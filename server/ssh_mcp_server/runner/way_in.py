@@ -6,23 +6,25 @@ from ..errors import ConnectFailed, Problem
 from ..jobs.job import Job
 from ..ssh.host import Host
 
-NEW_LOGIN_WITHIN = 8
+NEW_LOGIN_WITHIN = 8  # seconds
+PAUSES = 3  # of a terminal, since a command may ask before it acts. Firewalls limit logins.
 
 
 class WayIn:
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._suspects: set[str] = set()  # jobs that may change whether we can log in again
+        self._suspects: dict[str, int] = {}  # jobs that may lock us out, and the checks left
 
     def suspect(self, job: Job) -> None:
-        self._suspects.add(job.id)
+        self._suspects[job.id] = PAUSES
 
     async def check_after(self, job: Job) -> list[str]:
         status = job.status
         has_paused = status.has_ended or status.waiting in ("input", "quiet")
         if job.id not in self._suspects or not has_paused or status.problem:
             return []
-        self._suspects.remove(job.id)
+        if (left := self._suspects.pop(job.id) - 1) and not status.has_ended:
+            self._suspects[job.id] = left
         return await self.check()
 
     async def check(self) -> list[str]:
