@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import AsyncIterator, Iterator
+from itertools import accumulate
 
 from ..errors import Refused
 from ..files import rules
@@ -18,6 +19,7 @@ from . import queries
 
 BATCH = 8 << 20  # bytes of content in one request
 CONTEXT = 3  # lines
+MAX_STEPS = 50_000_000  # in comparing one file, which is a few seconds
 
 
 async def lines_of(call: Call, change: Message, home: str) -> AsyncIterator[str]:
@@ -100,13 +102,32 @@ def _hunks(*texts: str, patterns: tuple[str, ...]) -> Iterator[str]:
     """Compares the real lines and shows the masked ones, so that a changed secret still shows."""
     old, new = map(_lines, texts)
     old_shown, new_shown = (_lines(masking.mask(text, patterns)) for text in texts)
-    for group in difflib.SequenceMatcher(None, old, new).get_grouped_opcodes(CONTEXT):
+    for group in _Matcher(old, new).get_grouped_opcodes(CONTEXT):
         first, last = group[0], group[-1]
         yield f"@@ -{_range(first[1], last[2])} +{_range(first[3], last[4])} @@"
         for action, old_start, old_end, new_start, new_end in group:
             yield from _marked(" " if action == "equal" else "-", old_shown[old_start:old_end])
             if action != "equal":
                 yield from _marked("+", new_shown[new_start:new_end])
+
+
+class _Matcher(difflib.SequenceMatcher[str]):
+    """Its time is quadratic, so after MAX_STEPS what is left shows as removed and added."""
+
+    b2j: dict[str, list[int]]  # where each line is in the new text
+
+    def __init__(self, old: list[str], new: list[str]) -> None:
+        super().__init__(None, old, new)
+        self._steps_up_to = [0, *accumulate(1 + len(self.b2j.get(line, ())) for line in old)]
+        self._steps = 0
+
+    def find_longest_match(
+        self, alo: int = 0, ahi: int | None = None, blo: int = 0, bhi: int | None = None
+    ) -> difflib.Match:
+        self._steps += self._steps_up_to[ahi or 0] - self._steps_up_to[alo]
+        if self._steps > MAX_STEPS:
+            return difflib.Match(alo, blo, 0)
+        return super().find_longest_match(alo, ahi, blo, bhi)
 
 
 def _lines(text: str) -> list[str]:
