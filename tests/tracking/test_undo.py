@@ -170,3 +170,60 @@ async def test_without_sudo_it_does_what_the_account_can(project):
         change = change_id(await box.text(job=job))
     text = project.verb("undo", change, "--yes").stderr
     assert "file (it cannot be written)" in text and "MCP_BOX_SUDO_PASSWORD" in text
+
+
+@pytest.mark.parametrize(
+    ("command", "copy"),
+    [
+        ("gzip big", "big.gz"),
+        ("gzip -k big; : >big", "big.gz"),
+        ("mv .git old", "old/HEAD"),
+        ("mv .git old; mkdir .git", "old/HEAD"),
+    ],
+)
+async def test_a_new_file_stays_if_it_may_hold_what_was_not_kept(project, command, copy):
+    os.truncate(project.write("big", ""), 5_000_000)
+    project.write(".git/HEAD", "main\n")
+    async with project.serve() as box:
+        text = await box.text(undo=change_id(await box.text(f"{command}; rm a.conf", cwd="app")))
+        assert (project.folder / copy).exists() and (project.folder / "a.conf").exists()
+        assert f"{copy} (it may hold what was not kept)" in text
+        assert text.endswith("[partly undone]")
+
+
+async def test_a_growing_log_keeps_no_new_file(project):
+    os.truncate(project.write("log", ""), 5_000_000)
+    async with project.serve() as box:
+        await box.text(undo=change_id(await box.text("echo >>log; touch new", cwd="app")))
+    assert not (project.folder / "new").exists()
+
+
+async def test_no_mode_is_put_back_through_a_new_hard_link(project):
+    project.write("private", "same\n", 0o600)
+    project.write("public", "same\n")
+    before = picture(project.folder)
+    async with project.serve() as box:
+        await box.text(undo=change_id(await box.text("ln -f private public", cwd="app")))
+    assert picture(project.folder) == before
+
+
+async def test_it_refuses_whole_if_a_files_folder_has_gone(project):
+    project.write("d/file", "")
+    async with project.serve() as box:
+        change = change_id(await box.text("rm d/file a.conf", cwd="app"))
+        await box.text("mv d e; ln -s e d", cwd="app")
+        assert f"changed since {change}: '{project.folder}/d'" in await box.error(undo=change)
+    assert not (project.folder / "a.conf").exists()
+
+
+async def test_what_a_job_changed_before_a_call_did_is_undone_after_the_call(project):
+    before = picture(project.folder)
+    async with project.serve() as box:
+        command = "echo job >app/a.conf; echo done; sleep 999"
+        job = job_id(await box.text(command, until="done"))
+        calls = [change_id(await box.text(f"echo {n} >>app/a.conf")) for n in range(2)]
+        text = await box.text(job=job, stop=True)
+        assert "a.conf (+1 -3)" in text
+    for change in [*reversed(calls), change_id(text)]:
+        assert project.verb("undo", change, "--yes").returncode == 0
+    assert picture(project.folder) == before

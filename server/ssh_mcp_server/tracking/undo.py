@@ -18,7 +18,7 @@ from ..jobs.request import Request
 from ..person.layout import Part
 from ..remote import tracked
 from ..remote.protocol import Message
-from ..remote.tracked.states import RESTORE_MARK, why_not_restorable
+from ..remote.tracked.states import RESTORE_MARK
 from ..results.excerpt import Excerpt
 from ..results.redact import redact
 from ..results.result import Result
@@ -46,31 +46,28 @@ async def undo(
         older = [f"and {len(items) - NEWEST:,} older"] if items[NEWEST:] else []
         return str(Excerpt("\n".join([*items[:NEWEST], *older])).clipped(call.room))
     found = await queries.find(call, change_id)
-    rows = found["change"]["files"]
-    reasons = {row["path"]: why_not_restorable(row["before"], row["after"]) for row in rows}
-    restorable = [row for row in rows if not reasons[row["path"]]]
-    if not restorable:
-        raise NotStarted(f"Nothing of {change_id} can be restored: {_listed(call, reasons)}.")
+    left_alone = found["left_alone"]
+    rows = [row for row in found["change"]["files"] if row["path"] not in left_alone]
+    if not rows:
+        raise NotStarted(f"Nothing of {change_id} can be restored: {_listed(call, left_alone)}.")
     as_root = sudo or (found["needs_root"] and _may_become_root(call))
     with_password = sudo or (as_root and call.runner.offers_sudo)
     if with_password:
         call.runner.check_sudo()
     call.entry["sudo"] = as_root
-    texts = [f"undo {change_id}", *await _judge(call, restorable, as_root)]
+    texts = [f"undo {change_id}", *await _judge(call, rows, as_root)]
     is_doubtful = found["change"]["between_calls"] and not is_sure
     reason = (
         "this change may hold others' work" if is_doubtful else verdict.about_change(call.settings)
     )
-    await call.confirm(
-        texts, _proposal(call, found["change"], restorable), sudo=as_root, reason=reason
-    )
+    await call.confirm(texts, _proposal(call, found["change"], rows), sudo=as_root, reason=reason)
 
-    result, outcome, as_root = await _write(call, found, as_root, with_password)
-    unrestored = outcome["unrestored"]
-    said = f"Undid {change_id}{' as root' if as_root else ''}"
+    result, outcome = await _write(call, found["python"], rows, as_root, with_password)
+    unrestored = left_alone | outcome["unrestored"]
+    said = f"Undid {change_id}{' as root' if outcome['as_root'] else ''}"
     said = f"{change_id} was already undone" if outcome.get("already") else said
     said += f", except for {_listed(call, unrestored)}." if unrestored else "."
-    risky = next(filter(access.FILES.search, reasons), "")
+    risky = next((row["path"] for row in rows if access.FILES.search(row["path"])), "")
     notes = [*result.notes, *await call.check_way_in_after_writing(risky), ONLY_FILES]
     return replace(
         result,
@@ -99,14 +96,11 @@ async def _judge(call: Call, rows: list[Message], sudo: bool) -> list[str]:
         for row in rows:
             target = Target("write_file", row["path"].encode(errors="replace").decode(), sudo)
             lookup.check_before_connecting(target, call.settings)
-            modes = [s["mode"] for s in (row["before"], row["after"]) if s and s["kind"] == "file"]
-            places.next = Place(target.path, stat.S_IFREG | max(modes, default=0, key=_runs))
+            sides = filter(None, (row["before"], row["after"]))
+            is_program = any(side["kind"] == "file" and side["mode"] & 0o111 for side in sides)
+            places.next = Place(target.path, stat.S_IFREG | (0o111 if is_program else 0))
             texts += (await lookup.find(target, cast(Store, places), call.settings))[1]
     return texts
-
-
-def _runs(mode: int) -> int:
-    return mode & 0o111
 
 
 class _Places:
@@ -146,31 +140,28 @@ def _proposal(call: Call, change: Message, rows: list[Message]) -> list[Part]:
 
 
 async def _write(
-    call: Call, found: Message, as_root: bool, with_password: bool
-) -> tuple[Result, Message, bool]:
-    """Also returns what restore.py says, and whether it ran as root."""
-    rows, program = found["change"]["files"], [found["python"], "-I", "-S", "-c", FIRST_STAGE]
-    tries_sudo = as_root and not with_password
-    first = ["sudo", "-n", *program] if tries_sudo else program
-    result, outcome = await _restore(call, first, rows, with_password)
-    if tries_sudo and not outcome and not result.is_error:  # the account may still do most of it
+    call: Call, python: str, rows: list[Message], as_root: bool, with_password: bool
+) -> tuple[Result, Message]:
+    """Also returns what restore.py says, and `as_root`. Running that twice does no harm."""
+    program, advice = [python, "-I", "-S", "-c", FIRST_STAGE], ""
+    sudo_words = ["sudo", "-n"] if as_root and not with_password else []
+    result, outcome = await _restore(call, [*sudo_words, *program], rows, with_password)
+    if sudo_words and not outcome and not result.is_error:  # the account may still do most of it
+        advice = f"That needs root: the user can set {call.settings.named('sudo_password')}."
         as_root = False
         result, outcome = await _restore(call, program, rows, sudo=False)
-    advice = ""
-    if tries_sudo and not as_root:
-        advice = f"That needs root: the user can set {call.settings.named('sudo_password')}."
     if "refused" in outcome:
         raise NotStarted(f"Nothing was undone: {_listed(call, outcome['refused'])}.", advice)
     if not outcome:
         cause = f"The undo did not finish ({result.ending}). {result.stderr}".rstrip(". ") + "."
         raise (LinkLost if result.job else Problem)(cause, "It is safe to try it again.")
-    return result, outcome, as_root
+    return result, outcome | {"as_root": as_root}
 
 
 async def _restore(
     call: Call, program: list[str], rows: list[Message], sudo: bool
 ) -> tuple[Result, Message]:
-    """Returns what restore.py says too, or nothing. Running it twice does no harm."""
+    """Returns what restore.py says too, or nothing."""
     output = {1: bytearray(), 2: bytearray()}
     request = Request(
         shlex.join(["exec", *program]),

@@ -1,7 +1,6 @@
 """Lists what calls have changed in the tracked folders, or shows one change as a diff."""
 
 import asyncio
-import contextlib
 from argparse import ArgumentParser, Namespace
 
 from ..bundle import Bundle
@@ -20,19 +19,19 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(bundle: Bundle, flags: Raw, args: Namespace) -> int:
     settings = bundle.resolve(flags)
     logs.start(settings)
-    asyncio.run(_run(Runner(settings), args.id))
+    asyncio.run(_run(Runner(settings), args.id or ""))
     return 0
 
 
-async def _run(runner: Runner, change_id: str | None) -> None:
-    async with contextlib.AsyncExitStack() as stack:
-        stack.push_async_callback(runner.close)
-        call = await stack.enter_async_context(runner.call("changes", change_id or "", Terminal()))
-        await (_show(call, change_id) if change_id and change_id != "list" else _list(call))
-
-
-async def _list(call: Call) -> None:
-    print(*reversed(await queries.listing(call)), sep="\n")
+async def _run(runner: Runner, change_id: str) -> None:
+    try:
+        async with runner.call("changes", change_id, Terminal()) as call:
+            if change_id in ("", "list"):
+                print(*reversed(await queries.listing(call)), sep="\n")
+            else:
+                await _show(call, change_id)
+    finally:
+        await runner.close()
 
 
 async def _show(call: Call, change_id: str) -> None:

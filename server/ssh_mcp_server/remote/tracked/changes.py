@@ -1,4 +1,4 @@
-"""Makes the record of a change, and says whether it can still be undone."""
+"""Makes the record of a change."""
 
 import difflib
 import fcntl
@@ -10,9 +10,8 @@ from typing import Dict, Iterable, List, Optional, Tuple
 
 from ..protocol import Failure, Message
 from .archive import Archive
-from .scan import Scan
-from .sight import lies_in
-from .states import State, is_folder, is_same, native, portable, why_not_restorable
+from .states import State, is_same, portable
+from .undoable import why_not_restorable
 
 NAMED = 8  # files in a summary
 MAX_COMPARED = 1000  # lines; beyond that, comparing them in order could take seconds
@@ -65,50 +64,25 @@ def find(archive: Archive, change_id: str) -> Message:
     return change
 
 
-def restorable(change: Message) -> List[Message]:
-    return [row for row in change["files"] if not why_not_restorable(row["before"], row["after"])]
-
-
-def check_unchanged(archive: Archive, change_id: str, roots: List[str], now: Scan) -> None:
-    """What is as it was before may stay so, so that an undo which was cut short can be repeated."""
-    change = find(archive, change_id)
-    rows = {native(row["path"]): row for row in restorable(change)}
-    for path in rows:
-        if not any(lies_in(path, root) for root in roots):
-            cause = f"{portable(path)!r} is no longer tracked."
-            raise Failure("track", f"{cause}\nThe user can add its folder to track.")
-    changed = [
-        path
-        for path, row in rows.items()
-        if not any(is_same(now.state(path), row[side]) for side in ("before", "after"))
-    ]
-    going = {
-        p for p, row in rows.items() if is_folder(row["after"]) and not is_folder(row["before"])
-    }
-    known = {native(row["path"]) for row in change["files"]}
-    changed += [p for p in now.entries if p not in known and os.path.dirname(p) in going]
-    if changed:
-        names = ", ".join(repr(portable(path)) for path in changed[:NAMED])
-        more = f" and {len(changed) - NAMED:,} more" if len(changed) > NAMED else ""
-        cause = f"These have changed since {change_id}: {names}{more}."
-        raise Failure("track", f"{cause}\nUndo the later changes first, or edit the files.")
-
-
 def _leave_to_others(
     archive: Archive, span: Message, files: Dict[str, Tuple[State, State]]
 ) -> None:
-    """What a call changed meanwhile is that call's. Only what came after it can be this span's."""
-    unseen = set(files)
+    """What a call changed meanwhile is that call's. This span has the latest stretch between."""
+    undecided = set(files)
     for other in archive.changes():
         if other["ended"] < span["began"]:
             return
         if other["between_calls"] or other["job"] == span["job"]:
             continue
-        for row in (row for row in other["files"] if row["path"] in unseen):
-            unseen.remove(row["path"])
-            after = files.pop(row["path"])[1]
+        for row in (row for row in other["files"] if row["path"] in undecided):
+            path = row["path"]
+            before, after = files.pop(path)
             if not is_same(row["after"], after):
-                files[row["path"]] = row["after"], after
+                files[path] = row["after"], after
+            elif other["began"] > span["began"] and not is_same(before, row["before"]):
+                files[path] = before, row["before"]
+                continue  # an earlier call may have made that
+            undecided.remove(path)
 
 
 def _joined(archive: Archive, first: Message, second: Message) -> Message:

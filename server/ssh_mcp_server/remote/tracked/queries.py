@@ -15,7 +15,7 @@ from ..forked import in_child
 from ..loop import Loop
 from ..peer import Peer
 from ..protocol import Failure, Message
-from . import changes, restore, scan, spans
+from . import changes, restore, scan, spans, undoable
 from .archive import Archive
 from .recorder import SCANS_WITHIN, as_failure, roots_of
 from .sight import Sight
@@ -42,7 +42,8 @@ def _show(archive: Archive, request: Message) -> Message:
     change = changes.find(archive, request["change"])
     return {
         "change": change,
-        "needs_root": restore.needs_root(changes.restorable(change)),
+        "left_alone": undoable.left_alone(change),
+        "needs_root": restore.needs_root(undoable.rows_of(change)),
         "python": portable(sys.executable),
         "home": portable(os.path.realpath(os.path.expanduser("~"))),
     }

@@ -14,7 +14,7 @@ from ..forked import in_child
 from ..job import Job
 from ..loop import Callback, Loop
 from ..protocol import Failure, Message
-from . import changes, sight, spans
+from . import changes, sight, spans, undoable
 from .archive import SWEEPS_EVERY, Archive
 from .sight import Sight, lies_in
 from .states import closing, native
@@ -115,7 +115,7 @@ class Recorder:
         """For restore.py. They never leave the host, so no mask can spoil or miss them."""
         if not self._about["undoes"]:
             return b""
-        rows = changes.restorable(changes.find(self._archive, self._about["undoes"]))
+        rows = undoable.rows_of(changes.find(self._archive, self._about["undoes"]))
         seen = [row["before"] or {} for row in rows if not self._sight.hides(native(row["path"]))]
         parts: List[bytes] = []
         for digest in {state["sha256"] for state in seen if "sha256" in state}:

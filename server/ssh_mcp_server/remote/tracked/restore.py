@@ -1,6 +1,6 @@
 """Puts files back as they were. It is run as a command, so the wrapper and sudo apply to it.
 
-Its stdin is a line of JSON with the change's `files`, and then each old content, after a line that
+Its stdin is a line of JSON with the rows to restore, and then each old content, after a line that
 gives its size. It prints a mark and a line of JSON: `refused`, if it wrote nothing, or else
 `unrestored`. Both map paths to reasons. `already` says that all was as before.
 The client sends states.py with it, in place of the import.
@@ -28,7 +28,6 @@ from .states import (
     open_in,
     open_parent,
     portable,
-    why_not_restorable,
 )
 
 Row = Dict[str, Any]
@@ -36,26 +35,20 @@ NO_PARENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
 def main() -> None:
-    rows = json.loads(sys.stdin.buffer.readline().decode())
+    rows = sorted(json.loads(sys.stdin.buffer.readline().decode()), key=lambda row: row["path"])
     contents = _read_contents(sys.stdin.buffer)
-    left = {row["path"]: why_not_restorable(row["before"], row["after"]) for row in rows}
-    rows = sorted((row for row in rows if not left[row["path"]]), key=lambda row: row["path"])
     paths = {row["path"] for row in rows}
     obstacles = {row["path"]: _obstacle(row, paths, contents) for row in rows}
     outcome: Dict[str, object]
     if all(map(_is_back, rows)):
-        outcome = {"unrestored": _given(left), "already": True}
+        outcome = {"unrestored": {}, "already": True}
     elif any(obstacles.values()):
-        outcome = {"refused": _given(obstacles)}
+        outcome = {"refused": {path: why for path, why in obstacles.items() if why}}
     else:
         for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):  # or a file could be cut
             signal.signal(number, signal.SIG_IGN)
-        outcome = {"unrestored": {**_given(left), **_restore(rows, contents)}}
+        outcome = {"unrestored": _restore(rows, contents)}
     print(f"\n{RESTORE_MARK}{json.dumps(outcome)}")
-
-
-def _given(reasons: Dict[str, str]) -> Dict[str, str]:
-    return {path: why for path, why in reasons.items() if why}
 
 
 def needs_root(rows: List[Row]) -> bool:
@@ -185,13 +178,14 @@ def _clear(parent: int, name: str, row: Row) -> None:
 
 def _put(contents: Dict[str, bytes], parent: int, name: str, row: Row) -> None:
     before, found = row["before"], _look(parent, name)
-    if found and (is_folder(before) or has_same_content(before, row["after"])):
-        return
-    if is_folder(before):
+    if is_folder(before) and not found:
         os.mkdir(name, 0o700, dir_fd=parent)
+    # A hard link that the change made must be cut, or the other name would change too.
+    is_own = found and (found.st_nlink == 1 or found.st_ino == before["stamp"][0])
+    is_there = is_own and has_same_content(before, row["after"])
+    if is_there or is_folder(before) or "unkept" in before:
         return
-    # In place it keeps its ACL and its hard links. But a link that the change made must be cut.
-    if found and "sha256" in before and (found.st_nlink == 1 or found.st_ino == before["stamp"][0]):
+    if is_own and "sha256" in before:  # in place, it keeps its ACL and its hard links
         try:
             _overwrite(parent, name, row, contents[before["sha256"]])
             return

@@ -16,7 +16,7 @@ import time
 from typing import Iterator, List, Optional, Set, Tuple
 
 from ..protocol import Message
-from . import changes, scan
+from . import changes, scan, undoable
 from .archive import STORED_FOR, Archive
 from .scan import Scan
 from .sight import Sight
@@ -37,16 +37,23 @@ def drop(archive: Archive, name: str) -> None:
 
 def advance(archive: Archive, ending: Optional[Message], beginning: Optional[Message]) -> Message:
     """With one scan, ends a span or begins one, or both. Returns the change's summary, if any."""
+    if beginning:
+        end_abandoned(archive)
+        _announce(archive, beginning)
     with archive.locked("sweep", fcntl.LOCK_SH):
-        if beginning:
-            _end_abandoned(archive)
-            _announce(archive, beginning)
         return _advance(archive, ending, beginning)
 
 
 def end_abandoned(archive: Archive) -> None:
-    with archive.locked("sweep", fcntl.LOCK_SH):
-        _end_abandoned(archive)
+    for span in _spans(archive):
+        if _is_held(archive, span["name"]):
+            continue
+        with archive.locked("sweep", fcntl.LOCK_SH), archive.locked("abandoned", fcntl.LOCK_EX):
+            try:
+                if _parsed(archive.read(f"spans/{span['name']}.scan")).began:
+                    _advance(archive, dict(span, between_calls=True, end_unseen=True), None)
+            finally:
+                drop(archive, span["name"])
 
 
 def sweep(archive: Archive) -> None:
@@ -84,7 +91,8 @@ def _advance(archive: Archive, ending: Optional[Message], beginning: Optional[Me
             archive.write(latest, data)
     if beginning:
         if beginning.get("undoes"):
-            changes.check_unchanged(archive, beginning["undoes"], beginning["roots"], now)
+            undone = changes.find(archive, beginning["undoes"])
+            undoable.check_unchanged(undone, beginning["roots"], now)
         archive.write(f"spans/{beginning['name']}.scan", data)
     if ending:
         drop(archive, ending["name"])
@@ -110,18 +118,6 @@ def _announce(archive: Archive, span: Message) -> None:
         if not (is_own or other["is_idle"] or span["is_idle"]):
             _append(archive, span["name"], other["job"])
             _append(archive, other["name"], span["job"])
-
-
-def _end_abandoned(archive: Archive) -> None:
-    for span in _spans(archive):
-        if _is_held(archive, span["name"]):
-            continue
-        with archive.locked("abandoned", fcntl.LOCK_EX):
-            try:
-                if _parsed(archive.read(f"spans/{span['name']}.scan")).began:
-                    _advance(archive, dict(span, between_calls=True, end_unseen=True), None)
-            finally:
-                drop(archive, span["name"])
 
 
 def _spans(archive: Archive) -> Iterator[Message]:

@@ -32,8 +32,10 @@ def has_same_content(one: State, other: State) -> bool:
         return one is other
     if one["kind"] != other["kind"]:
         return False
-    if {one.get("unkept"), other.get("unkept")} - {None, LEFT_OUT}:
-        return bool(one["stamp"][:3] == other["stamp"][:3])
+    unkept = {one.get("unkept"), other.get("unkept")} - {None}
+    if unkept:
+        compared = 1 if unkept == {LEFT_OUT} else 3  # the inode, and else size and mtime too
+        return bool(one["stamp"][:compared] == other["stamp"][:compared])
     return all(one.get(key) == other.get(key) for key in ("sha256", "target"))
 
 
@@ -41,18 +43,6 @@ def is_same(one: State, other: State) -> bool:
     if one and other and (one["mode"], one["owner"]) != (other["mode"], other["owner"]):
         return False
     return has_same_content(one, other)
-
-
-def why_not_restorable(before: State, after: State) -> str:
-    """Empty if it is. An undo destroys nothing that another undo could not bring back."""
-    old, new = ((state or {}).get("unkept") for state in (before, after))
-    if HIDDEN in (old, new):
-        return HIDDEN
-    if has_same_content(before, after) and not is_same(before, after):  # only its mode or owner
-        return ""
-    if old:
-        return f"its old content was not kept: {old}"
-    return f"its new content would be lost: {new}" if new else ""
 
 
 def portable(path: str) -> str:
