@@ -16,7 +16,7 @@ packages=(openssh-server openssh-client dropbear-bin bubblewrap socat ripgrep zs
     putty-tools rust-coreutils krb5-kdc krb5-admin-server krb5-user gnome-keyring dbus frr podman runc
     chromium gdb sqlite3 netcat-openbsd vim dialog tmux shellcheck curl python3-venv locales
     ca-certificates iproute2 uidmap opendoas qemu-system-x86 qemu-utils debootstrap e2fsprogs
-    rsync)
+    rsync make)
 if ! dpkg -s "${packages[@]}" >/dev/null 2>&1; then
     apt-get update -q
     DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends "${packages[@]}"
