@@ -156,6 +156,27 @@ async def test_a_write_is_shown_as_what_it_is(bundle_for, account):
     assert file.read_text() == "x\na\n"
 
 
+async def test_a_diff_shows_whole_lines_and_what_is_lost_but_no_secret(bundle_for, account):
+    questions = []
+
+    async def person(context, params):
+        questions.append(params.message)
+        return types.ElicitResult(action="decline")
+
+    account.write("f", "keep\r\npin=zzz port 8080; pin=zzz\r\n")
+    account.write("private", "hidden\n")
+    limits = ["--ask", "changes", "--ask", "^read_file .*private", "--redact", "z{3}"]
+    limits += ["--tools", "command,files"]
+    async with bundle_for(*limits).serve(elicitation_callback=person) as box:
+        await box.call("edit_file", path="f", old_text="8080", new_text="9090")
+        await box.call("write_file", path="f", content="keep\nnew\n")
+        await box.call("write_file", path="private", content="new\n")
+    line = f"pin={MASK} port 8080; pin={MASK}"
+    assert questions[0].endswith(f"    - {line}\n    + {line.replace('8080', '9090')}")
+    assert questions[1].endswith(f"      keep\n    - {line}\n    + new")
+    assert questions[2].endswith("Its new content:\n    new")
+
+
 async def test_a_refused_edit_is_logged_as_roots(bundle_for, account):
     file, rule = account.write("f", "a\n"), Path("/etc/sudoers.d", account.name)
     limits = ["--ask", "changes", "--redact", "secrets", "--tools", "command,files"]

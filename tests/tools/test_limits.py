@@ -149,7 +149,7 @@ async def test_ask(new_box, account, as_user, local):
         (
             "write_file",
             {"path": "link", "content": "new"},
-            f"file:\n    {file}\n\nIts new content:\n    new",
+            f"file:\n    {file}\n\nThe change, as a diff:\n    - old\n    + new",
         ),
         (
             "edit_file",

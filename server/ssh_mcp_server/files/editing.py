@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ..errors import BadInput
+from ..results import masking
 from ..results.redact import CONTEXT
 from .text import MAX_TEXT, Mask, Style, masked_start, mostly_crlf, with_crlf
 
@@ -52,6 +53,20 @@ def edited(data: bytes, edit: Edit, host_encoding: str, mask: Mask = str) -> tup
         )
     times = f"{len(starts):,} times, " if len(starts) > 1 else ""
     return style.encode(changed), times + _at_lines(searched, starts)
+
+
+def in_whole_lines(data: bytes, edit: Edit, host_encoding: str, patterns: tuple[str, ...]) -> Edit:
+    """For showing: `8080` means little without its line. What is added from the file is masked."""
+    text = Style.of(data, host_encoding).decode(data).replace("\r\n", "\n")
+    if text.count(edit.old) != 1:
+        return edit
+    before, old, after = text.partition(edit.old)
+    head = before.rpartition("\n")[2][-SHOWN_OF_A_LINE:]
+    tail = "" if old.endswith("\n") else after.partition("\n")[0][:SHOWN_OF_A_LINE]
+    before, after = before.removesuffix(head)[-CONTEXT:], after.removeprefix(tail)[:CONTEXT]
+    shown_head = masking.mask(head, patterns, before, old + tail + after)
+    shown_tail = masking.mask(tail, patterns, before + head + old, after)
+    return Edit(shown_head + old + shown_tail, shown_head + edit.new + shown_tail)
 
 
 def _starts(text: str, edit: Edit, mask: Mask) -> list[int]:

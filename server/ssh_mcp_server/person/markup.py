@@ -24,7 +24,7 @@ pre div { padding-left: 2ch; text-indent: -2ch; min-height: 1.5em; unicode-bidi:
 form { display: flex; flex-wrap: wrap; gap: .7em; margin-top: 1.5em }
 input, button { font: inherit; padding: .5em 1.2em }
 """
-_FIELD = '<input name="answer" type="{}" aria-label="Answer" autocomplete="off" autofocus>'
+_FIELD = '<label>Your answer <input name="answer" type="{}" autocomplete="off" autofocus></label>'
 _BUTTONS = '<button name="choice" value="yes">{}</button><button name="choice">{}</button>'
 CONTROLS = {
     "approval": _BUTTONS.format("Allow once", "Refuse"),

@@ -4,6 +4,7 @@ import difflib
 import stat
 
 from ..person.layout import DIFF, Part, one_line
+from .approval import MAX_SHOWN
 
 MAX_COMPARED = 500  # lines; comparing more is slow, so they show as all removed and all added
 LABELS = {
@@ -26,12 +27,16 @@ def heading(verb: str, path: str, mode: int) -> Part:
     return Part(label, one_line(path))
 
 
-def content(text: str) -> Part:
-    return Part("Its new content", text) if text else Part("It will be empty")
+def content(text: str, old: str = "") -> list[Part]:
+    """As a diff, if the `old` content is known and both are short enough to be compared."""
+    is_short = max(text.count("\n"), old.count("\n")) < MAX_COMPARED
+    if old and text and is_short and len(old + text) < MAX_SHOWN // 2:
+        return edit(old, text)
+    return [Part("Its new content", text) if text else Part("It will be empty")]
 
 
 def edit(old: str, new: str, everywhere: bool = False) -> list[Part]:
-    """Both passages are shown whole, and nothing else of the file."""
+    """Both passages are shown whole."""
     before, after = old.split("\n"), new.split("\n")
     if not before[-1] and not after[-1]:  # both end with a whole line
         del before[-1], after[-1]

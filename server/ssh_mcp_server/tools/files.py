@@ -129,14 +129,27 @@ async def _call(
 
 async def _details(file: Access, arguments: Arguments) -> list[Part]:
     """What would be written. Nobody is asked about an edit that is known not to fit."""
+    if "content" in arguments:
+        return file_approval.content(arguments["content"], await _text_to_be_replaced(file))
     if "old_text" not in arguments:
-        return [file_approval.content(arguments["content"])] if "content" in arguments else []
+        return []
     edit = _edit_of(arguments)
-    parts = file_approval.edit(edit.old, edit.new, edit.everywhere)
     if not file.may_be_read_unasked:
-        return parts
-    _, where = editing.edited(await _whole(file, MAX_TEXT), edit, file.encoding, _mask(file))
-    return [Part(f"It would be changed {where}"), *parts]
+        return file_approval.edit(*edit)
+    data = await _whole(file, MAX_TEXT)
+    _, where = editing.edited(data, edit, file.encoding, _mask(file))
+    in_lines = editing.in_whole_lines(data, edit, file.encoding, file.settings.redact)
+    return [Part(f"It would be changed {where}"), *file_approval.edit(*in_lines)]
+
+
+async def _text_to_be_replaced(file: Access) -> str:
+    """Empty unless it is a short text that could be read without asking."""
+    with contextlib.suppress(OSError, BadInput):
+        if file.may_be_read_unasked:
+            data = await _whole(file, text.FIRST_READ)
+            old = text.Style.of(data, file.encoding).require_text().decode(data)
+            return _mask(file)(old.replace("\r\n", "\n"))
+    return ""
 
 
 def _edit_of(arguments: Arguments) -> editing.Edit:
