@@ -150,6 +150,7 @@ async def test_watching_uses_up_nothing_and_stop_kills(bundle_for, account, atta
 
         assert bundle.verb("stop", job).stdout == f"{job}: stopped\n"
         wait_until(lambda: not account.processes("sleep 999"))
+        assert "The user stopped this job" in await box.text(job=job)
         piped = bundle.verb("attach", job)
         assert piped.stdout.endswith("2000000\n") and "bytes are left out" in piped.stdout
         assert piped.stderr.endswith(f"last\n[{job}: stopped]\n")

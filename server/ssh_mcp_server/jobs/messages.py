@@ -34,6 +34,7 @@ def wait_request(job: Job, wait: Wait, key: str = "") -> Message:
         "echo": wait.until and wait.keys.splitlines(),
         "patient": wait.patient,
         "stop": wait.stop,
+        "by_person": wait.by_person,
         "timeout": wait.timeout,
         "unfinished": wait.unfinished,
     }

@@ -43,6 +43,7 @@ class Wait:
     until: str | None = None  # a pattern for new output
     patient: bool = False  # its length was asked for, so a terminal that already waits is no reason
     stop: bool = False  # kill it first
+    by_person: bool = False  # the stop is theirs, which the model is told
     timeout: float | None = None  # first move its deadline to this many seconds from now
     ends_with_link: bool = False  # the command takes the host down, so do not log in again
     keys: str = field(default="", repr=False)  # type these first

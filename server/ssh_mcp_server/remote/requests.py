@@ -133,6 +133,8 @@ class Requests:
             job.pipes.acknowledge(request["offsets"])
             job.keep_awake()
         if isinstance(job, Watched) and request.get("stop"):
+            if request.get("by_person") and not job.is_over:
+                job.note("The user stopped this job")
             job.kill("stop")
         elif isinstance(job, Watched) and request.get("timeout") is not None:
             job.set_deadline(request["timeout"], request["key"])

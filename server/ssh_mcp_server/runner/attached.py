@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import re
 import time
+from dataclasses import replace
 
 from ..errors import BadInput, Problem, Refused
 from ..jobs import for_person
@@ -44,9 +45,8 @@ async def stop(call: Call, job_id: str) -> Job:
     job = await call.find(job_id, to_stop=True)
     call.entry["job"] = job.id
     call.entry.start()
-    await call.jobs.follow(
-        job, Patience().as_wait(call.settings, call.began, stop=True), call.caller
-    )
+    wait = Patience().as_wait(call.settings, call.began, stop=True)
+    await call.jobs.follow(job, replace(wait, by_person=True), call.caller)
     call.entry.update(exit_code=job.status.exit_code, outcome=job.status.outcome)
     return job
 
