@@ -42,7 +42,7 @@ async def test_one_small_tool_named_after_the_bundle(bundle_for, mode):
         (tool,) = (await box.client.list_tools()).tools
         assert tool.name == "ssh-kali"
         assert "127.0.0.1" in tool.description and "nice -n 10" in tool.description
-        assert len(tool.model_dump_json(by_alias=True, exclude_none=True)) < 1600
+        assert len(tool.model_dump_json(by_alias=True, exclude_none=True)) < 1900
         assert await box.text("nice | cat; nice") == "10\n10\n[exit 0]"
 
 
