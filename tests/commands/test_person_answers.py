@@ -60,7 +60,7 @@ async def test_su_and_sudo(bundle_for, account, new_account, grant, person, tmp_
             person.will_say(account.password)
             text = await box.text("sudo -p 'Say\033[2J: ' id -un", terminal=True, until="never")
             assert text.endswith("(typed by the user)\nroot\n[exit 0]") and "*" not in text
-            assert person.questions[-1].endswith("    Say\\x1b[2J:")
+            assert person.questions[-1].endswith("    Say:")
 
         await box.text(f": {other.password}")
         fake = "read -sp '[sudo] password: '"
@@ -68,6 +68,15 @@ async def test_su_and_sudo(bundle_for, account, new_account, grant, person, tmp_
         assert len(person.questions) == 3
     assert account.password not in log.read_text() and other.password not in log.read_text()
     assert '"question": "answered"' in log.read_text()
+
+
+async def test_a_wrong_answer_is_asked_for_again(bundle_for, account, grant, person):  # noqa: F811
+    grant()
+    async with bundle_for().serve(env=person.env) as box:
+        assert "With terminal: true, they are asked" in await box.text("sudo id")
+        person.will_say("wrong", account.password)
+        assert "\nroot\n" in await box.text("sudo id -un", terminal=True)
+    assert ["refused your answer" in question for question in person.questions] == [False, True]
 
 
 async def test_a_second_factor(bundle_for, account, pam, person, tmp_path):  # noqa: F811
@@ -108,11 +117,11 @@ async def test_without_an_answer_the_model_may_type(bundle_for, account, grant, 
         text = await box.text("sudo id -un", terminal=True)
         assert "control key" in text
         assert "gave no answer" in await box.text(job=job_id(text))
-        assert "asked lately" in await box.text("sudo id", terminal=True)
+        assert "asked again in" in await box.text("sudo id", terminal=True)
         text = await box.text(job=job_id(text), stdin=f"{account.password}\n", until="never")
         assert text.endswith("root\n[exit 0]") and len(person.questions) == 2
     async with bundle.serve(env=person.env) as box:
         person.will_say(*["\a"] * 11)
         job = job_id(await box.text("sudo id", terminal=True))
         texts = [await box.text(job=job) for _ in range(10)]
-        assert "asked lately" in texts[-1] and len(person.questions) == 12
+        assert "asked again in" in texts[-1] and len(person.questions) == 12

@@ -59,7 +59,9 @@ def about_sudo(runner: "Runner", job: Job, output: str) -> list[str]:
     if not could_not_ask or runner.wrapper.srt or not runner.offers(Capability.SUDO):
         return []
     if not runner.offers_sudo:
-        return [f"sudo wants a password: the user can set {name}, or add a NOPASSWD rule"]
+        hint = f"sudo wants a password: the user can set {name}, or add a NOPASSWD rule"
+        can_ask = _has_terminals(runner) and job.driver.can(Capability.ANSWERS_SUDO)
+        return [f"{hint}. With terminal: true, they are asked for it" if can_ask else hint]
     if job.status.problem or not job.driver.can(Capability.ANSWERS_SUDO):
         return []
     return [
@@ -73,7 +75,7 @@ def about_question(runner: "Runner", job: Job, stdout: str, stderr: str) -> list
     status = job.status
     if status.terminal or status.sudo or status.problem or not status.has_ended:
         return []
-    if not (runner.settings.offers_terminals and runner.offers(Capability.TERMINAL)):
+    if not _has_terminals(runner):
         return []
     # ufw exits with 0 when it gives up.
     gave_up = any(ENDS_AT_A_QUESTION.search(text[-200:]) for text in (stdout, stderr))
@@ -85,3 +87,7 @@ def about_question(runner: "Runner", job: Job, stdout: str, stderr: str) -> list
 def about_agent(runner: "Runner", job: Job, output: str) -> list[str]:
     hint = runner.host.agent_hint
     return [hint] if hint and job.status.exit_code and WANTS_AGENT.search(output) else []
+
+
+def _has_terminals(runner: "Runner") -> bool:
+    return runner.settings.offers_terminals and runner.offers(Capability.TERMINAL)

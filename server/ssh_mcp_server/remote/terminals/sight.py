@@ -67,6 +67,8 @@ def look(device: Device, prompt: str, since_typing: float) -> Sight:
         return Sight("password" if question.is_hidden else "input", "", True, question)
     if _any_busy(members, waits):
         return Sight(None, question=question)
+    if not (question or prompt):  # an asker is checking an answer, and pauses after a wrong one
+        waits.update(dict.fromkeys(askers))
     return _of_programs(members, waits, modes, prompt, is_read)._replace(question=question)
 
 
