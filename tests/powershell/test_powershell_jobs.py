@@ -100,8 +100,8 @@ async def test_background_jobs_outlive_the_client(windows, account):
         assert await box.text(job=tree, stop=True) == "so far\n[stopped]"
         account.write("gate", "")
         assert await box.text(job=gated) == "before\nafter\n[exit 6]"
-        states = [row.split("  ")[:2] for row in (await box.text(job="list")).splitlines()]
-        assert sorted(states) == sorted([[gated, "exit 6"], [tree, "killed by stop"]])
+        states = re.findall(r"(?m)^(\w+)  (.*?), began ", await box.text(job="list"))
+        assert sorted(states) == sorted([(gated, "exit 6"), (tree, "killed by stop")])
     await until(lambda: not account.processes("pwsh"))
 
 
