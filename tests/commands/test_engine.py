@@ -166,7 +166,8 @@ async def test_a_stopped_ssh_does_not_hold_a_call(bundle_for):
         clients = [one for one in psutil.Process().children(True) if one.name() == "ssh"]
         assert clients
         for client in clients:
-            client.send_signal(signal.SIGSTOP)
+            with contextlib.suppress(psutil.NoSuchProcess):  # one may have finished its work
+                client.send_signal(signal.SIGSTOP)
         try:
             async with asyncio.timeout(25):  # the supervisor's own patience is 35 s
                 assert job_id((await box.call(job=job, wait=0.5)).content[0].text) == job

@@ -162,7 +162,7 @@ async def test_a_line_after_enter_is_no_echo(bundle_for, account):
         assert "Build failed (3 errors)\n" in await box.text(job=job, stdin="\n")
         for modes in ("-echo", "-echo -icanon"):
             job = job_id(await box.text(f"stty {modes}; cat", terminal=True))
-            assert (await box.text(job=job, stdin="same\n", until="same")).startswith("same\n")
+            assert (await box.text(job=job, stdin="same\n")).startswith("same\n")
 
 
 async def test_pictures(bundle_for, account):

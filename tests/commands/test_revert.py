@@ -35,11 +35,11 @@ async def test_no_clock_waits_for_a_command_that_track_refused(bundle_for, accou
     assert not (account.home / "reverted").exists()
 
 
-async def test_the_verdicts_of_reverts_that_overlap_are_each_told_once(bundle_for):
+async def test_reverts_that_overlap_each_tell_their_own_call(bundle_for):
     async with bundle_for().serve() as box:
         texts = await asyncio.gather(*(box.text("true", revert="true") for _ in range(4)))
-        texts.append(await box.text("true"))
-    assert "".join(texts).count(CONFIRMED) == 4
+        assert texts == [f"{CONFIRMED}\n[exit 0]"] * 4
+        assert await box.text("true") == "[exit 0]"
 
 
 async def test_a_lock_out_is_noticed_after_the_command_has_asked_a_question(bundle_for):

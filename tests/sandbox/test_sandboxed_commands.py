@@ -149,8 +149,8 @@ async def test_a_terminal_takes_no_input_once_the_policy_has_changed(host):
         assert "denied" in await box.text(job=new, stdin="cat ~/work/secret\n", until="denied")
         hidden = await box.call("read_file", path="work/secret")
         blocked = await box.call("write_file", path="elsewhere", content="")
-        for one in (hidden, blocked):
-            assert "srt sandbox may be" in one.content[0].text
+        assert "hidden by the srt sandbox" in hidden.content[0].text
+        assert "srt sandbox may be" in blocked.content[0].text
 
 
 async def test_what_the_sandbox_will_not_keep_or_change_is_named(host):

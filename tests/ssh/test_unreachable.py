@@ -1,6 +1,7 @@
 """Which failures may pass by themselves, so that a caller can try again and again."""
 
 import asyncio
+import contextlib
 import signal
 
 import paramiko
@@ -154,5 +155,6 @@ async def test_a_served_call_outlives_every_ssh_being_stopped(bundle_for):
         [server] = [p for p in psutil.Process().children() if str(bundle.pyz) in p.cmdline()]
         programs = [child for child in server.children() if child.name() == "ssh"]
         for program in programs:
-            program.suspend()
+            with contextlib.suppress(psutil.NoSuchProcess):  # one may have finished its work
+                program.suspend()
         assert programs and await box.text("echo two >> once; cat once") == "two\n[exit 0]"

@@ -28,6 +28,7 @@ class Pending:
     def __init__(self, revert_id: str, command: Job) -> None:
         self.id, self.command = revert_id, command
         self.has_stopped_trying = False  # a refused login is not repeated, lest we be banned
+        self.is_awaited = False  # by a call about its command, whose result then has the verdict
         self.why_no_login = ""
         self.runs_by = 0.0  # on time.monotonic, once the command has ended
 
@@ -58,11 +59,18 @@ class Reverts:
     async def wait_for_verdict(self, job: Job, deadline: float) -> None:
         """Once the command has ended: for the login, and for the revert if it is due in time."""
         for pending in [one for one in self._pending if one.command is job]:
-            while pending in self._pending and time.monotonic() < deadline:
-                is_due_later = pending.has_stopped_trying and pending.runs_by > deadline
-                if is_due_later or not (job.status.has_ended or pending.why_no_login):
-                    break
-                await asyncio.sleep(0.02)
+            pending.is_awaited = True
+            try:
+                await self._wait_for(pending, deadline)
+            finally:
+                pending.is_awaited = False
+
+    async def _wait_for(self, pending: Pending, deadline: float) -> None:
+        while pending in self._pending and time.monotonic() < deadline:
+            is_due_later = pending.has_stopped_trying and pending.runs_by > deadline
+            if is_due_later or not (pending.command.status.has_ended or pending.why_no_login):
+                break
+            await asyncio.sleep(0.02)
 
     async def news(self, asker: Owner, caller: Caller) -> list[str]:
         if not self._has_looked_back:  # an earlier chat's, whose client had gone
@@ -74,19 +82,23 @@ class Reverts:
         for pending in self._pending[:]:  # the host answers again, so its outcome is on its way
             is_due = pending.why_no_login and pending.runs_by < time.monotonic()
             if is_due and self._runner.connected:
-                await self.wait_for_verdict(pending.command, time.monotonic() + OUTCOME_WITHIN)
+                await self._wait_for(pending, time.monotonic() + OUTCOME_WITHIN)
         said = self._unsaid[:]
-        self._unsaid.clear()  # in place, since tasks that still wait will add to this list
+        self._unsaid.clear()  # in place, since calls that still wait will add to this list
         return said + [warning for one in self._pending if (warning := _warning(one))]
 
     async def _see_through(self, pending: Pending) -> None:
         try:
             with self._runner.host.in_use():
-                self._unsaid += await self._settle(pending)
+                verdict = await self._settle(pending)
         except Problem as problem:
-            self._unsaid.append(f"Whether the revert ran is not known. {problem.cause}")
+            verdict = [f"Whether the revert ran is not known. {problem.cause}"]
         finally:
             self._pending.remove(pending)
+        if pending.is_awaited:
+            pending.command.note(*verdict)
+        else:
+            self._unsaid += verdict
 
     async def _settle(self, pending: Pending) -> list[str]:
         while (answer := await self._ask(pending, waits_for="clock"))["state"] == "armed":
