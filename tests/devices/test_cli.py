@@ -95,9 +95,10 @@ async def test_banner_pager_enable_and_questions(build, account, switch):
 
         account.write("log", "")
         assert "<cr>" in await box.text("reload ?")
-        assert "answer, to be sent as the next command: Proceed" in await box.text("reload")
+        asked = "to be sent as the next command: Proceed with reload? [confirm]]\n[done]"
+        assert (await box.text("reload")).endswith(asked)
         await box.text("xhostname smuggled")
-        await box.text("reload\n\n")
+        assert "has not gone down yet" in await box.text("reload\n\n", wait=8)
         assert "stopped at line 1" in await box.text("nonsense\nreload")
         assert "not sent after a login" in await box.text("ssh other\nenable")
     assert logged(account) == [

@@ -40,6 +40,8 @@ class Restarts:
 
     async def see_through(self, job: Job, deadline: float, caller: Caller) -> list[str]:
         """After a command that restarts the host. The next one must not run before it has."""
+        if job.status.waiting:  # a device asks first whether it should
+            return []
         if job.status.outcome != "unknown" and job.status.exit_code not in AS_THE_HOST_GOES_DOWN:
             return []
         self._back_by = time.monotonic() + RESTARTS_WITHIN

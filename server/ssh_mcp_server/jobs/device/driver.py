@@ -104,7 +104,9 @@ class Typing(Task):
         await super().attend(request, keys, deadline)
         line = "" if self.is_over else self._console.last_line[-200:]
         remarks = [f"Its unfinished line: {line}"] if line else []
-        return {"encoding": "utf-8", "remarks": remarks}  # the console has decoded it
+        waiting = "input" if self.is_over and self._console.is_asking else None
+        encoding = "utf-8"  # the console has decoded it
+        return {"encoding": encoding, "remarks": remarks, "waiting": waiting}
 
     async def run(self) -> int | None:
         """Stops at an error: after a failed `interface`, `shutdown` would hit the wrong one."""
