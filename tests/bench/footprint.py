@@ -11,7 +11,7 @@ from .report import Finding, Row
 from .servers import Ours
 from .timing import logged_in
 
-FLOODS, LOG = 10, "seq -f 'request %032.0f ok' 900000 >log"  # 40 MB
+FLOODS, LOG = 20, "seq -f 'request %032.0f ok' 900000 >log"  # 40 MB
 
 
 async def footprint(stage):
