@@ -213,7 +213,7 @@ def _summary(built: list[Contents], out: Path, built_for: list[str]) -> None:
     print(f"Built for {', '.join(built_for)}:")
     groups: dict[tuple[str, ...], list[tuple[str, str, str]]] = {}
     for target in built:
-        host = summary.reaches(target, target.as_built) or "(asks for a host)"
+        host = target.reaches(target.as_built) or "(asks for a host)"
         row = (f"{out / target.name}.pyz, .mcpb", host, target.source and f"from {target.source}")
         groups.setdefault(tuple(summary.tools_and_limits(target, target.as_built)), []).append(row)
     for details, rows in groups.items():

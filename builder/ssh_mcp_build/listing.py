@@ -40,7 +40,7 @@ def _describe(item: Installed) -> Description:
         heading = f"{item.name}  (settings unusable)  {version}"
         return Description(heading, (f"BROKEN:  {problem}",), ())
     built = item.contents()
-    host = summary.reaches(built, settings)
+    host = built.reaches(settings)
     lines = list(summary.tools_and_limits(built, settings))
     if others := summary.other_settings(settings):
         lines.append(f"Other:   {' '.join(others)}")

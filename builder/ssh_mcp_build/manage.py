@@ -51,7 +51,9 @@ class Change:
         new = Setup(target, {k: v for k, v in flags.items() if k not in keys}, old.variables)
         validate.check(settings := new.resolve())
         if keys and not self.may_loosen and (lost := loosening.losses(old, new)):
-            fix = "Add --replace if you want that. To add to a list, give all of it."
+            fix = "Add --replace if you want that."
+            if any(isinstance(value, list) for value in self.new.values()):
+                fix += " To add to a list, give all of it."
             raise BadInput(f"{'; '.join(lost)}.", fix)
         if "host" in keys and not self.may_loosen:
             saved = [key for key, origin in old.resolve().origins.items() if origin == "setup"]
@@ -89,8 +91,8 @@ def uninstall(names: list[str], tell: Tell) -> int:
     if not names:
         raise BadInput("--uninstall needs a name.", "--list shows what is installed.")
     status = _change_each(installed.named(names, installed.find(tell)), tell, _uninstall)
-    for note in filter(None, map(installing.note_on_key, names)):
-        print(note)
+    for name in names:
+        print(*installing.notes_on_leftovers(name), sep="\n")
     return status
 
 

@@ -103,7 +103,7 @@ def manifest(target: Contents, platforms: list[str]) -> bytes:
     former = [key for key in FORMER_FIELDS if _can_work(key, settings)]
     variables |= {key: variable(target.name, key) for key in former}
     built_in = "\n".join(summary.tools_and_limits(target, settings))
-    host = summary.reaches(target, settings) or "the host that you name"
+    host = target.reaches(settings) or "the host that you name"
     description = settings.description or f"{_what_it_does(settings)} over SSH on {host}."
     if limits_in_brief := textwrap.shorten(" ".join(summary.as_flags(settings)), MAX_BRIEF):
         description += f" Built in: {limits_in_brief}"

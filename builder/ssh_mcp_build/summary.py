@@ -14,17 +14,6 @@ MAX_HOSTS = 100
 SHOWN_ELSEWHERE = ("host", "port", "user", "tool_name", *LIMITS)
 
 
-def reaches(built: Contents, settings: Settings) -> str:
-    """The host in a few words; empty if there is none."""
-    if built.fleet:
-        return "1 host" if len(built.hosts) == 1 else f"{len(built.hosts)} hosts"
-    if not (host := settings.host):
-        return ""
-    if settings.port:
-        host = f"[{host}]:{settings.port}" if ":" in host else f"{host}:{settings.port}"
-    return f"{settings.user}@{host}" if settings.user else host
-
-
 def tools_and_limits(built: Contents, settings: Settings) -> Iterator[str]:
     if built.hosts:
         yield f"Hosts:   {names.some(list(built.hosts), MAX_HOSTS)}"

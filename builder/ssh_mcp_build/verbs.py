@@ -13,7 +13,7 @@ from ssh_mcp_server.clients import entries
 from ssh_mcp_server.errors import BadInput, Problem
 from ssh_mcp_server.settings import flags
 
-from . import installed, summary
+from . import installed
 from .installed import Installed
 
 Tell = Callable[[str], None]
@@ -82,7 +82,7 @@ def _check(item: Installed) -> str:
 
 def _reaches(item: Installed) -> str:
     try:
-        return summary.reaches(item.contents(), item.settings())
+        return item.contents().reaches(item.settings())
     except Problem:
         return ""
 

@@ -291,6 +291,13 @@ def test_the_builder_runs_verbs_and_checks_every_bundle(machine, account, sshd):
     assert "the host still trusts it" in machine.builder("--uninstall", "web")
 
 
+def test_another_host_and_what_stays_on_it_are_named(machine):
+    machine.install("web")
+    assert "reaches" not in machine.install("web")
+    assert "It reached alias, and now reaches ann@alias." in machine.install("web", "--user", "ann")
+    assert "copies of tracked files" in machine.builder("--uninstall", "web")
+
+
 def test_clients_that_keep_other_settings_are_named(machine):
     first = machine.install("prod", "--install", "codex", "--install", "gemini")
     assert "Note:" not in first and "password" not in first

@@ -26,6 +26,16 @@ class Contents:
         """Before any flag, variable or saved answer."""
         return layers.resolve(self.name, self.settings)
 
+    def reaches(self, settings: Settings) -> str:
+        """The host in a few words; empty if there is none."""
+        if self.fleet:
+            return "1 host" if len(self.hosts) == 1 else f"{len(self.hosts)} hosts"
+        if not (host := settings.host):
+            return ""
+        if settings.port:
+            host = f"[{host}]:{settings.port}" if ":" in host else f"{host}:{settings.port}"
+        return f"{settings.user}@{host}" if settings.user else host
+
     @property
     def hosts(self) -> Mapping[str, Any]:
         hosts: Mapping[str, Any] = self.fleet["hosts"] if self.fleet else {}

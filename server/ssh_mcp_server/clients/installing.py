@@ -69,6 +69,16 @@ def key_of(config: ConfigFile, name: str) -> str | None:
     return None
 
 
+def host_of(entry: entries.Entry) -> str:
+    """Empty if that cannot be told."""
+    pyz = entries.bundle_of(entry)
+    if built := contents.read(pyz) if pyz else None:
+        with contextlib.suppress(Problem):
+            setup = Setup(built, entries.flags_of(entry), entries.variables_of(entry))
+            return built.reaches(setup.resolve())
+    return ""
+
+
 def refuse_looser(config: ConfigFile, key: str | None, built: Contents, flags: layers.Raw) -> None:
     """An entry that the user has renamed or duplicated keeps its flags, but gets the new copy."""
     copy = copies.path_for(config.client_name, config.path, built.name)
@@ -103,15 +113,15 @@ def notes_on_other_copies(bundles: Sequence[Contents]) -> Iterator[str]:
         )
 
 
-def note_on_key(name: str) -> str:
-    """For a bundle that has been removed. Empty if no key was ever installed from this machine."""
-    if not any(state.folder().glob("keys/*")):
-        return ""
-    return (
-        f"If {name} installed a key, the host still trusts it. To revoke it, delete the line that "
-        f"ends in ssh-mcp-{name} from ~/.ssh/authorized_keys there, or run `setup --remove-key` "
-        "with any bundle for that account. They all use the same key."
-    )
+def notes_on_leftovers(name: str) -> Iterator[str]:
+    """For a bundle that has been removed."""
+    yield f"What {name} kept on its host, such as copies of tracked files, is in ~/.ssh-mcp there."
+    if any(state.folder().glob("keys/*")):
+        yield (
+            f"If {name} installed a key, the host still trusts it. To revoke it, delete the line "
+            f"that ends in ssh-mcp-{name} from ~/.ssh/authorized_keys there, or run "
+            "`setup --remove-key` with any bundle for that account. They all use the same key."
+        )
 
 
 def put(

@@ -45,6 +45,7 @@ def main(bundle: Bundle, flags: layers.Raw, args: Namespace) -> int:
         config = ConfigFile(args.client, args.config)
         key = installing.key_of(config, bundle.name)
         old_flags = entries.flags_of(config.servers[key]) if key else {}
+        old_host = installing.host_of(config.servers[key]) if key else ""
         copy = copies.path_for(args.client, config.path, bundle.name)
         launch = entries.launch_fields(client, copy, words)
         if not args.replace:
@@ -53,6 +54,8 @@ def main(bundle: Bundle, flags: layers.Raw, args: Namespace) -> int:
     new_flags = entries.flags_of(entry)
 
     print(f"{'Updated' if key else 'Added'} {bundle.name} in {config.path}")
+    if old_host and (host := installing.host_of(entry)) not in ("", old_host):
+        print(f"It reached {old_host}, and now reaches {host}.")
     if dropped := [flag(key) for key in old_flags if key not in new_flags]:
         print(f"No longer set there: {', '.join(dropped)}. Give them again to keep them.")
     if not (settings.host or bundle.fleet):

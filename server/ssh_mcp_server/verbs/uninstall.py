@@ -17,8 +17,7 @@ def main(bundle: Bundle, flags: Raw, args: Namespace) -> int:
         removed = installing.remove(config, bundle.name)
     if removed:
         print(f"Removed {bundle.name} from {config.path}\nRestart {config.client.title}.")
-        if note := installing.note_on_key(bundle.name):
-            print(note)
+        print(*installing.notes_on_leftovers(bundle.name), sep="\n")
     else:
         print(f"{config.path} has no entry for {bundle.name}, so nothing changed.")
     return 0
