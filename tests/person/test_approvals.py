@@ -202,3 +202,11 @@ def test_a_diff_holds_both_passages_whole():
         ending = "\n" if old.endswith("\n") and new.endswith("\n") else ""
         for passage, other in ((old, "+"), (new, "-")):
             assert "\n".join(line[2:] for line in lines if line[0] != other) + ending == passage
+
+
+def test_a_verb_without_a_terminal_says_how_to_be_asked(bundle_for, account):
+    bundle = bundle_for("--ask", "changes")
+    argv = ["setsid", "--wait", *bundle.argv, "run", "touch ran"]
+    done = subprocess.run(argv, env=bundle.env, input="", capture_output=True, text=True)
+    assert "run this in a terminal or set SSH_ASKPASS" in done.stderr and done.returncode
+    assert not (account.home / "ran").exists()

@@ -29,7 +29,7 @@ async def nowhere():
 async def test_the_person_accepts_a_changed_host_key(connect, works, failure, changed, home):
     host, person = connect(changed), Person("y", "yes")
     for _ in range(2):
-        assert "did not accept it" in await failure(host, "host key", person)
+        assert "did not type yes" in await failure(host, "host key", person)
     [question] = person.asked
     assert fingerprint(changed.old_key) in question and fingerprint(changed.host_key) in question
     assert "userauth-request" not in changed.log.read_text()

@@ -18,11 +18,14 @@ class Terminal(Caller):
 
     def __init__(self) -> None:
         self._one_at_a_time = asyncio.Lock()
-        self._otherwise = Askpass.from_environment() or Caller()
+        self._askpass = Askpass.from_environment()
+        self._otherwise = self._askpass or Caller()
 
     async def approve(self, question: str) -> bool:
         with _terminal() as terminal:
             if terminal is None:
+                if not self._askpass:
+                    await self.show("To be asked, run this in a terminal or set SSH_ASKPASS.")
                 return await self._otherwise.approve(question)
             answer = await self._prompt(terminal, f"{question}\nAllow this? [y/N]", echo=True)
         return (answer or "").strip().lower() in ("y", "yes")

@@ -130,7 +130,7 @@ async def _have_it_accepted(login: Login, change: KeyChanged) -> None:
             return
         if login.questions.can_ask:
             login.memory.declined_host_key = change.fingerprint
-    again = "They did not accept it. To have them asked again, call with reconnect: true."
+    again = "They did not type yes. To ask again, repeat the verb or call with reconnect: true."
     how = again if login.memory.declined_host_key else login.questions.how_to_be_asked
     fix = f"{change.fix} only the user can accept the new key. {how}"
     raise ConnectFailed("host key", change.cause, fix) from None

@@ -68,7 +68,8 @@ async def undo(
     said = f"{change_id} was already undone" if outcome.get("already") else said
     said += f", except for {_listed(call, unrestored)}." if unrestored else "."
     risky = next((row["path"] for row in rows if access.FILES.search(row["path"])), "")
-    notes = [*result.notes, *await call.check_way_in_after_writing(risky), ONLY_FILES]
+    notes = [*result.notes, *await call.check_way_in_after_writing(risky)]
+    notes += [] if outcome.get("already") else [ONLY_FILES]
     return replace(
         result,
         stdout=Excerpt(said),
