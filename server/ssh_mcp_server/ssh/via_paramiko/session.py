@@ -38,6 +38,8 @@ class ParamikoSession(Session):
 
     async def ping(self) -> float:
         seconds = await asyncio.shield(self._start_ping())
+        if self.transport and (self.transport.failed or not self.transport.is_active()):
+            await asyncio.shield(self._has_ended)  # its thread may still be finding out why
         if self.ended:
             raise self.lost()
         return seconds
