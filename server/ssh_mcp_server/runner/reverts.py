@@ -78,7 +78,7 @@ class Reverts:
             for revert_id in self._jobs.line.first_greeting.get("reverts", []):
                 with contextlib.suppress(Problem):
                     await self._jobs.find(revert_id, asker, caller)
-                    self._unsaid.append(await self._outcome(revert_id, asker))
+                    self._unsaid.append(await self._outcome(revert_id, asker, {}))
         for pending in self._pending[:]:  # the host answers again, so its outcome is on its way
             is_due = pending.why_no_login and pending.runs_by < time.monotonic()
             if is_due and self._runner.connected:
@@ -114,7 +114,7 @@ class Reverts:
         if answer["state"] == "confirmed":
             return ["A fresh login works, so the revert will not run"]
         assert pending.command.owner
-        outcome = await self._outcome(pending.id, pending.command.owner)
+        outcome = await self._outcome(pending.id, pending.command.owner, answer)
         return [outcome, *await self._runner.way_in.check()]
 
     async def _logs_in_afresh(self, pending: Pending) -> bool:
@@ -148,10 +148,12 @@ class Reverts:
                     pending.why_no_login = ""
                 return answer
 
-    async def _outcome(self, revert_id: str, asker: Owner) -> str:
+    async def _outcome(self, revert_id: str, asker: Owner, last_answer: Message) -> str:
         rows = await self._jobs.rows(asker, Caller())
         if not (row := next((row for row in rows if row["job"] == revert_id), None)):
             return "The revert left no record, so whether it ran is not known"
+        if "exit" in last_answer:  # on a slow host, the list may come from an older file
+            row = row | last_answer | {"seconds_left": None}
         with self._runner.audit.call("revert", row["title"]) as entry:
             entry.update(job=revert_id, exit_code=row.get("exit"))
             entry.update(("change", change["id"]) for change in row.get("changes", []))
