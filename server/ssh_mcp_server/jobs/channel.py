@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ..ssh.channel import Channel
     from ..ssh.session import Session
 
-GREETS_WITHIN = 20
+GREETS_WITHIN = 30  # seconds; a small, busy host may need many to start a login's first shell
 HELD_FOR = 0.02
 MAX_ANSWER = 256 << 20
 

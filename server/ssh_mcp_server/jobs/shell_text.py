@@ -68,7 +68,7 @@ def why_no_shell(said: bytes) -> NotStarted:
         if found := re.search(sign, text):
             details = found.groups() if "{}" in cause else ()
             return NotStarted(f"Nothing ran. {cause.format(*details)}", fix.format(*details))
-    quoted = f" It said: {text[-300:]!r}." if text else ""
+    quoted = f" It said: {text[-300:]!r}." if text else " It may only be overloaded."
     return NotStarted(
         f"The host did not answer as a POSIX shell.{quoted}",
         "For a device with its own command line set shell to cli; for a forced command set shell"

@@ -19,7 +19,7 @@ from .public_keys import key_line
 from .session import Session
 from .text import printable
 
-DEADLINE = 10
+DEADLINE = 40  # seconds; a small, busy host may need many to start a login's first shell
 DONE = "ssh-mcp-done"
 # These are read by `sh` from stdin, so the login shell parses none of them.
 FIND_THE_FILE = """
