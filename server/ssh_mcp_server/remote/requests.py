@@ -22,6 +22,7 @@ from .wait import Wait, check_pattern
 if TYPE_CHECKING:
     from .sandbox.session import Sandboxes
 
+MAX_STDIN = 64 << 20
 SEARCH_SECONDS = 10
 
 
@@ -54,7 +55,8 @@ class Requests:
         self._untold = [] if running else [sentence]
 
     def input(self, peer: Peer, request: Message, body: bytes) -> None:
-        peer.inputs.setdefault(request["job"], bytearray()).extend(body)
+        held = peer.inputs.setdefault(request["job"], bytearray())
+        held += body[: MAX_STDIN - len(held)]
 
     def run(self, peer: Peer, request: Message, body: bytes) -> None:
         stdin = bytes(peer.inputs.pop(request["job"], b"") + body)
