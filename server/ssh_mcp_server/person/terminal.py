@@ -18,13 +18,12 @@ class Terminal(Caller):
 
     def __init__(self) -> None:
         self._one_at_a_time = asyncio.Lock()
-        self._askpass = Askpass.from_environment()
-        self._otherwise = self._askpass or Caller()
+        self._otherwise = Askpass.from_environment() or Caller()
 
     async def approve(self, question: str) -> bool:
         with _terminal() as terminal:
             if terminal is None:
-                if not self._askpass:
+                if not isinstance(self._otherwise, Askpass):
                     await self.show("To be asked, run this in a terminal or set SSH_ASKPASS.")
                 return await self._otherwise.approve(question)
             answer = await self._prompt(terminal, f"{question}\nAllow this? [y/N]", echo=True)
