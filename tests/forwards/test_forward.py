@@ -115,6 +115,10 @@ async def test_other_accounts_and_a_server_that_comes_later(serve, sshd):
             assert seen.stdout == b""
         said = await box.text(job=job, wait=0)
         assert said.count("Nothing listens") == 1 and said.count("user's own account") == 3
+        for _ in range(5):
+            assert await exchange(local) == b"hello"
+            socket.create_connection(("127.0.0.1", local)).close()  # as a browser drops a spare
+        assert "turned away" not in await box.text(job=job, wait=0)
 
 
 @both_carriers

@@ -59,6 +59,8 @@ class Forward(Task):
         with visitor:
             try:
                 if await in_thread(is_another_account, visitor):
+                    if _left_unused(visitor):
+                        return
                     raise Problem("It was not known to come from the user's own account.")
                 tunnel = await persist(lambda: self._target.connect(Caller()), until)
             except Problem as problem:
@@ -72,3 +74,11 @@ class Forward(Task):
         if trouble != self._trouble:
             self.print(1, trouble.encode(errors="replace"))
         self._trouble = trouble
+
+
+def _left_unused(visitor: socket.socket) -> bool:
+    """Browsers open spare connections and drop them, which is no trouble to tell of."""
+    try:
+        return not visitor.recv(1, socket.MSG_PEEK)
+    except OSError as error:
+        return not isinstance(error, BlockingIOError)
