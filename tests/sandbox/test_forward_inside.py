@@ -17,9 +17,10 @@ pytestmark = pytest.mark.anyio
 
 
 @both_carriers
-async def test_a_dev_server_opens_on_its_own_number(host, tmp_path, via):
+async def test_a_dev_server_opens_on_its_own_number(host, sshd, new_relay, tmp_path, via):
     port = free_port()
-    async with host.bundle.serve(*host.flags, "--via", via, elicitation_callback=Person()) as box:
+    flags = [*login_flags(host.account, new_relay(sshd, round_trip=0.15)), "--via", via]
+    async with host.bundle.serve(*flags, elicitation_callback=Person()) as box:
         assert await edit_a_live_page(box, host.account, tmp_path, port, "--host ::1") == port
 
 

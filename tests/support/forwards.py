@@ -8,7 +8,7 @@ import socket
 import mcp_types as types
 
 from .chromium import Chromium
-from .hosts import NODE, PARTS
+from .hosts import NODE, PARTS, wait_until
 
 VITE = f"{NODE} {PARTS}/vite/bin/vite --strictPort"
 # Sends back all that it gets, but only after the end of it.
@@ -61,15 +61,18 @@ async def exchange(port, data=b"hello", address="127.0.0.1"):
 
 async def edit_a_live_page(box, account, folder, port, flags=""):
     """Vite tells the page of each edit over a WebSocket. Returns the port that the person got."""
-    account.write("work/index.html", '<body><script type="module" src="/app.js"></script>')
+    page = "<body><script>console.debug = said => window.isLive ||= /connected/.test(said)</script>"
+    account.write("work/index.html", page + '<script type="module" src="/app.js"></script>')
     app = "document.body.innerText = '{}'; import.meta.hot.accept()"
     account.write("work/app.js", app.format("first draft"))
     start = {"cwd": "~/work", "background": True, "until": "Local", "forward": port}
     local, _ = opened(await box.text(f"{VITE} --port {port} {flags}", **start))
     with contextlib.closing(await asyncio.to_thread(Chromium, folder)) as browser:
         await asyncio.to_thread(browser.visit, f"http://localhost:{local}", "first draft")
+        # Vite tells no page of an edit made before it connected, and would serve half a file.
+        await asyncio.to_thread(wait_until, lambda: browser.run("window.isLive"), 30)
         browser.run("window.wasNotReloaded = true")
-        await box.text("cat > ~/work/app.js", stdin=app.format("second draft"))
+        await box.text("cd ~/work; cat > next; mv next app.js", stdin=app.format("second draft"))
         await asyncio.to_thread(browser.shows, "second draft")
         assert browser.run("window.wasNotReloaded")
     return local
