@@ -102,7 +102,7 @@ async def test_floods_stay_within_a_twentieth_of_a_small_hosts_memory(bundle_for
             assert "\n2999999\n3000000\n" in text
         await asyncio.gather(*(box.text("cat log; cat log >&2") for _ in range(3)))
         job = kept(await box.text("cat log"))
-        assert memory(supervisor, "VmHWM") - at_rest < 1.2 * budget  # with code that loads late
+        assert memory(supervisor, "VmHWM") - at_rest < budget
         assert "too many to keep" in await box.text(job=job, find="^1500000$")
         await box.text("sleep 999", background=True)
     await until(lambda: memory(supervisor, "VmRSS") - at_rest < 5 * MIB)
@@ -152,19 +152,30 @@ async def test_an_internal_error_reaches_the_model(bundle_for):
         assert "supervisor on the host failed" in text and "Too many open files" in text
 
 
+async def test_a_flood_that_finds_no_memory_keeps_its_ends(bundle_for, account):
+    account.write(".bashrc", "export MALLOC_ARENA_MAX=1\n")  # or glibc has 64 MB in reserve
+    async with bundle_for().serve() as box:
+        await box.text("true")
+        (supervisor,) = account.processes("ssh-mcp")
+        await box.text(f"prlimit --pid $PPID --as={memory(supervisor, 'VmSize') + 8 * MIB}")
+        for _ in range(3):
+            text = await box.text("seq 3000000; exit 3")
+            assert text.startswith("1\n2\n") and "\n2999999\n3000000\n" in text
+            assert text.endswith("[exit 3]")
+
+
 @pytest.mark.quick
-def test_output_that_finds_no_memory_leaves_a_gap():
+def test_output_that_was_read_is_counted_though_it_finds_no_memory():
     script = """if True:
         import re, resource
         from ssh_mcp_server.remote.stream import Stream
+        stream, data = Stream(), b"%65535d\\n" % 7 * 300
         size = int(re.search(r"VmSize:\\s*(\\d+)", open("/proc/self/status").read())[1]) << 10
         resource.setrlimit(resource.RLIMIT_AS, (size + (4 << 20), -1))
-        stream = Stream()
-        for number in range(300):
-            stream.add(b"%65535d\\n" % number)
+        stream.add(data)
         first, last = stream.read(0, stream.size)
         print(first.offset, stream.size, last.line, int(last.data))"""
-    assert sh(sys.executable, "-c", script, timeout=20) == f"0 {300 << 16} 300 299\n"
+    assert sh(sys.executable, "-c", script, timeout=20) == f"0 {300 << 16} 300 7\n"
 
 
 @pytest.mark.quick
@@ -185,17 +196,28 @@ def test_a_callback_that_always_fails_is_given_up():
 
 
 @pytest.mark.quick
-def test_whatever_a_stream_holds_is_at_its_right_offset():
+@pytest.mark.parametrize("block", [1, 7, 1000])
+def test_whatever_a_stream_holds_is_at_its_right_offset(monkeypatch, block):
+    monkeypatch.setattr("ssh_mcp_server.remote.stream.BLOCK", block)
     chance = random.Random(1)
     for _ in range(300):
         stream, whole = Stream(), b""
         for _ in range(8):
             if chance.random() < 0.3:
                 stream.shrink(min(chance.randint(1, 40), stream.keep))
-            data = chance.randbytes(chance.randrange(30))
+            data = bytes(chance.choices(b"abcdef\n", k=chance.randrange(30)))
             stream.add(data)
             whole += data
-            keep = chance.randint(1, stream.keep if stream.keep < 50 else 50)
-            head, tail = stream.cut(keep)
+            keep = chance.randint(0, min(stream.keep, 50))
+            start, end = stream.gap(keep)
+            head, tail = (b"".join(stream.parts(*ends)) for ends in ((0, start), (end, len(whole))))
             assert whole.startswith(head) and whole.endswith(tail)
             assert len(head) + len(tail) == min(len(whole), 2 * keep)
+            stored = Stream.of_ends(stream.size, stream.newlines, stream.checksum, head, tail)
+            for one, most in (stream, stream.keep), (stored, keep):
+                middle = chance.randint(0, len(whole))
+                pieces = one.read(0, middle) + one.read(middle, len(whole))
+                assert one.held == sum(len(p.data) for p in pieces) == min(len(whole), 2 * most)
+                for offset, line, held in pieces:
+                    assert whole.startswith(held, offset)
+                    assert line == 1 + whole.count(b"\n", 0, offset)

@@ -30,9 +30,9 @@ class Lines:
     @classmethod
     def of(cls, stream: "Stream", encoding: str, step: Callable[[str], str] = str) -> "Lines":
         """`step` changes the text, but not its newlines."""
-        encoding = encoding_of(stream.head, encoding)
+        encoding = encoding_of(stream.opening, encoding)
         if stream.held == stream.size:
-            return cls(step((stream.head + stream.tail).decode(encoding, "replace")))
+            return cls(step(b"".join(stream.parts(0, stream.size)).decode(encoding, "replace")))
         head, tail = stream.read(0, stream.size)
         # UTF-16 must start at an even offset.
         rest = tail.data[tail.offset % 2 :] if encoding.startswith("utf-16") else tail.data

@@ -49,6 +49,6 @@ def kills_so_far() -> Optional[int]:
 
 
 _OURS = max(min([MOST, *(limit // SHARE for limit in _limits() if limit > 0)]), LEAST)
-# Bytes of output that one supervisor holds for all its jobs. The rest is for buffers that are
-# being copied as they grow or shrink.
+# Bytes of output that one supervisor holds for all its jobs. The rest is for the copies that
+# are being sent or searched.
 BUDGET = _OURS // 2

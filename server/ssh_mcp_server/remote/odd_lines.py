@@ -45,7 +45,7 @@ def of_streams(job: "Record", first_lines: List[int], context: int) -> List[List
     chosen = []
     for stream, first in zip(job.streams, first_lines):
         encoding = job.status["encoding"]
-        is_text = b"\0" not in stream.head[:4096] or encoding_of(stream.head, "")
+        is_text = b"\0" not in stream.opening or encoding_of(stream.opening, "")
         passages = []
         if first and is_text:
             passages = odd_lines(Lines.of(stream, encoding, plain), first, context)

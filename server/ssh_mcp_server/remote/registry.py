@@ -115,6 +115,10 @@ class Registry:
             elif entry.is_listed and not entry.is_stored and not entry.job.failure:
                 self._save(entry)
 
+    def free_memory(self) -> None:
+        """The host has less than our share of it left."""
+        self._make_room(self._held // 4)
+
     def _changed(self, entry: Entry) -> None:
         job, entry.is_stored = entry.job, False
         if not self.holds(job.id):
@@ -125,7 +129,7 @@ class Registry:
         elif job.is_over and entry.is_listed and not job.failure:
             self._save(entry)
         if self._held > BUDGET:
-            self._make_room()
+            self._make_room(BUDGET)
 
     def _save(self, entry: Entry) -> None:
         job = entry.job
@@ -137,12 +141,12 @@ class Registry:
         if stored is Stored.WHOLE or not self.has_client:
             self._give_up_output(entry)
 
-    def _make_room(self) -> None:
+    def _make_room(self, most: int) -> None:
         """The oldest output that was only kept goes first, and then the biggest streams shrink."""
         for entry in list(self._entries.values()):
-            if self._held > BUDGET and entry.expires is not None:
+            if self._held > most and entry.expires is not None:
                 self._give_up_output(entry)
-        while self._held > BUDGET:
+        while self._held > most:
             shrinkable = [
                 (stream, entry)
                 for entry in self._entries.values()

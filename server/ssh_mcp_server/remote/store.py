@@ -13,12 +13,12 @@ import re
 import socket
 import sys
 import time
-from typing import Container, Iterator, List, NamedTuple, Optional
+from typing import BinaryIO, Container, Iterator, List, NamedTuple, Optional
 
 from . import boot, folders, sockets
 from .protocol import Message, owner_of
 from .record import TAIL, Record
-from .stream import SHORT_ENDS
+from .stream import SHORT_ENDS, Stream
 
 STORED_FOR, KEPT_FOR = 7 * 86400, 3600  # seconds
 LISTED = 100  # jobs that have ended; running ones are all listed
@@ -185,18 +185,19 @@ class Store:
     def _write(self, name: str, file: File, keep: int) -> None:
         """With that much of each end."""
         job, temporary = file.job, f"{self._folder}/.{name}"
-        ends = [stream.cut(keep) for stream in job.streams]
+        gaps = [stream.gap(keep) for stream in job.streams]
         about = dict(file.origin, title=job.title, began=job.began, status=job.status)
         about.update(deadline=job.deadline, latest=job.latest)
         about["streams"] = [
-            [stream.size, stream.newlines, stream.checksum, len(head), len(tail)]
-            for stream, (head, tail) in zip(job.streams, ends)
+            [stream.size, stream.newlines, stream.checksum, start, stream.size - end]
+            for stream, (start, end) in zip(job.streams, gaps)
         ]
         try:
             with open(temporary, "wb", opener=_private) as output:
                 output.write(json.dumps(about).encode() + b"\n")
-                for both in ends:
-                    output.writelines(both)
+                for stream, (start, end) in zip(job.streams, gaps):
+                    output.writelines(stream.parts(0, start))
+                    output.writelines(stream.parts(end, stream.size))
             os.rename(temporary, f"{self._folder}/{name}")
         except OSError:
             _unlink(temporary)
@@ -220,13 +221,7 @@ class Store:
                 job = Record(name.partition(".")[0], about["title"], about["status"])
                 job.began, job.deadline = about["began"], about.get("deadline")
                 job.latest = about.get("latest", 0)
-                for stream, facts in zip(job.streams, about["streams"]):
-                    stream.size, stream.newlines, stream.checksum, head, tail = facts
-                    stream.head = bytearray(file.read(min(head, keep)))
-                    rest = head + tail - len(stream.head)
-                    wanted = min(rest if head + tail == stream.size else tail, keep)
-                    file.seek(rest - wanted, os.SEEK_CUR)
-                    stream.tail = bytearray(file.read(wanted))
+                job.streams = [_read_stream(file, facts, keep) for facts in about["streams"]]
         except (OSError, ValueError, KeyError):
             return None
         return File(job, {key: about[key] for key in ("host", "boot") if key in about})
@@ -244,6 +239,15 @@ class Store:
     def _free(self) -> int:
         disk = os.statvfs(self._folder)
         return disk.f_bavail * disk.f_frsize
+
+
+def _read_stream(file: BinaryIO, facts: List[int], keep: int) -> Stream:
+    size, newlines, checksum, in_head, in_tail = facts
+    head = file.read(min(in_head, keep))
+    rest = in_head + in_tail - len(head)
+    wanted = min(rest if in_head + in_tail == size else in_tail, keep)
+    file.seek(rest - wanted, os.SEEK_CUR)
+    return Stream.of_ends(size, newlines, checksum, head, file.read(wanted))
 
 
 def _private(path: str, flags: int) -> int:

@@ -1,12 +1,16 @@
 """Keeps the start and the end of a command's stdout or stderr, in memory."""
 
+import sys
 import zlib
-from typing import List, NamedTuple, Tuple
+from bisect import bisect_left
+from typing import Iterator, List, NamedTuple, Tuple
 
 from .memory import BUDGET
 
 KEEP = min(16 << 20, BUDGET // 3)  # bytes at each end
 SHORT_ENDS = 32 << 10  # where there is no room for that
+# One big buffer would be copied as it grows or shrinks, and leave holes that nothing else fits.
+BLOCK = 16 << 10
 
 
 class Piece(NamedTuple):
@@ -21,56 +25,82 @@ class Stream:
         self.newlines = 0
         self.checksum = 0  # of all of it, so that hosts can be compared beyond what is shown
         self.keep = KEEP
-        self.head = bytearray()
-        self.tail = bytearray()
+        self._blocks: List[Piece] = []  # the two beside the gap may reach into it
+        self._gap_start, self._gap_end = sys.maxsize, 0
+
+    @classmethod
+    def of_ends(cls, size: int, newlines: int, checksum: int, head: bytes, tail: bytes) -> "Stream":
+        stream = cls()
+        stream.size, stream.newlines, stream.checksum = size, newlines, checksum
+        tail_at, tail_line = size - len(tail), 1 + newlines - tail.count(b"\n")
+        stream._blocks = [Piece(0, 1, head), Piece(tail_at, tail_line, tail)]
+        if len(head) < tail_at:
+            stream._gap_start, stream._gap_end = len(head), tail_at
+        return stream
 
     @property
     def held(self) -> int:
-        return len(self.head) + len(self.tail)
+        start, end = self.gap()
+        return self.size - (end - start)
+
+    @property
+    def opening(self) -> bytes:
+        """Enough to tell what kind of data it is."""
+        return b"".join(self.parts(0, min(4096, self._gap_start)))
+
+    def gap(self, keep: int = sys.maxsize) -> Tuple[int, int]:
+        """What is lost, or would be with only that much of each end. It may be empty."""
+        start = min(self._gap_start, keep, self.size)
+        return start, max(self._gap_end, self.size - keep, start)
 
     def add(self, data: bytes) -> None:
-        room = self.keep - len(self.head) if len(self.head) == self.size else 0
-        try:
-            self.head += data[:room]
-            self.tail += data[room:]
-        except MemoryError:  # this leaves a gap, which whoever reads it sees by the offsets
-            self.keep = SHORT_ENDS
-            self.tail.clear()
-            del self.head[min(self.size, self.keep) :]
-            self.tail += data
-        del self.tail[: -self.keep]
-        self.size += len(data)
-        self.newlines += data.count(b"\n")
-        self.checksum = zlib.crc32(data, self.checksum)
-
-    def cut(self, keep: int) -> Tuple[bytearray, bytearray]:
-        """The head and the tail, with at most that much of each."""
-        head, tail = self.head, self.tail
-        if max(len(head), len(tail)) <= keep:
-            return head, tail
-        if self.held == self.size and len(tail) < keep:
-            return head[:keep], head[max(keep, self.size - keep) :] + tail
-        return head[:keep], tail[-keep:]
+        for at in range(0, len(data), BLOCK):
+            try:
+                self._append(data[at : at + BLOCK])
+            except MemoryError:  # this leaves a gap, which whoever reads it sees by the offsets
+                self.shrink(SHORT_ENDS)
+                self._append(data[at : at + BLOCK])
+        self.shrink(self.keep)
 
     def shrink(self, keep: int) -> None:
         """From now on, keeps only this much of each end."""
-        self.head, self.tail = self.cut(keep)
         self.keep = keep
+        start, end = self.gap(keep)
+        if start < end:
+            self._gap_start, self._gap_end = start, end
+            del self._blocks[self._index(start - 1) + 1 : self._index(end)]
 
     def read(self, start: int, end: int) -> List[Piece]:
         """What is still held of that range."""
-        pieces = []
-        if start < min(end, len(self.head)):
-            line = 1 + self.head.count(b"\n", 0, start)
-            pieces.append(Piece(start, line, bytes(self.head[start:end])))
-        tail_at = self.size - len(self.tail)
-        start = max(start, tail_at)
-        if start < min(end, self.size):
-            line = 1 + self.newlines - self.tail.count(b"\n", start - tail_at)
-            pieces.append(Piece(start, line, bytes(self.tail[start - tail_at : end - tail_at])))
-        return pieces
+        gap_start, gap_end = self.gap()
+        ranges = (start, min(end, gap_start)), (max(start, gap_end), min(end, self.size))
+        return [self._piece(start, end) for start, end in ranges if start < end]
 
     def ends(self, start: int, most: int) -> List[Piece]:
         """The first and the last `most` bytes of what follows `start`."""
         middle = start + most
         return self.read(start, middle) + self.read(max(middle, self.size - most), self.size)
+
+    def parts(self, start: int, end: int) -> Iterator[bytes]:
+        """A range that lies outside the gap, without a copy of it all."""
+        for at, _, data in self._blocks[self._index(start) : self._index(end - 1) + 1]:
+            yield data[max(start - at, 0) : end - at]
+
+    def _piece(self, start: int, end: int) -> Piece:
+        at, line, data = self._blocks[self._index(start)]
+        line += data.count(b"\n", 0, start - at)
+        return Piece(start, line, b"".join(self.parts(start, end)))
+
+    def _index(self, offset: int) -> int:
+        """Of the last block that starts at or before it."""
+        return bisect_left(self._blocks, (offset + 1,)) - 1
+
+    def _append(self, data: bytes) -> None:
+        if self._blocks and len(self._blocks[-1].data) + len(data) <= BLOCK:
+            at, line, earlier = self._blocks[-1]
+            self._blocks[-1] = Piece(at, line, earlier + data)
+        else:
+            self._blocks.append(Piece(self.size, 1 + self.newlines, data))
+        self.size += len(data)
+        self.newlines += data.count(b"\n")
+        self.checksum = zlib.crc32(data, self.checksum)

@@ -179,6 +179,8 @@ class Supervisor:
 
     def _went_wrong(self, error: Exception) -> None:
         """One job's trouble must not end the others, and we cannot tell whose it was."""
+        if isinstance(error, MemoryError):
+            self._registry.free_memory()
         cause = self._record(error)
         self._requests.tell(f"The supervisor on the host failed, so output may be missing: {cause}")
 

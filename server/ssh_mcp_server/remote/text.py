@@ -3,7 +3,7 @@ left of its text without escape codes."""
 
 import codecs
 import re
-from typing import List, Match, Optional, Tuple, Union
+from typing import List, Match, Optional, Tuple
 
 BYTE_ORDER_MARKS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 PICTURES = {
@@ -31,11 +31,11 @@ _MOVES = re.compile(r"\x1b(?<=\S.)\[[\d;]*[A-Hdf]")
 _OVERSTRUCK = re.compile(r"_\x08(?=[^\x08\n])|([^\x08\n])\x08(?=\1)")
 
 
-def encoding_of(start: Union[bytes, bytearray], usual: str) -> str:
-    return BYTE_ORDER_MARKS.get(bytes(start[:2]), usual)
+def encoding_of(start: bytes, usual: str) -> str:
+    return BYTE_ORDER_MARKS.get(start[:2], usual)
 
 
-def picture_type(start: Union[bytes, bytearray]) -> Optional[str]:
+def picture_type(start: bytes) -> Optional[str]:
     return next((kind for sign, kind in PICTURES.items() if re.match(sign, start)), None)
 
 

@@ -162,7 +162,7 @@ class Wait:
 
     def _new_in(self, stream: Stream, offset: int) -> List[Piece]:
         """All of it, or only its two ends, so that a flood never crosses the link."""
-        is_picture = not offset and stream.size <= MAX_PICTURE and picture_type(stream.head)
+        is_picture = not offset and stream.size <= MAX_PICTURE and picture_type(stream.opening)
         is_whole = self._request.get("whole") or (is_picture and self._request.get("as_text"))
         return stream.ends(offset, stream.size if is_whole else self._request["most"])
 
