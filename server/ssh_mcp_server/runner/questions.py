@@ -102,7 +102,7 @@ class Questions:
         typed = await for_person.send(
             call.jobs, job, "answer", call.caller, question=question, secret=secret
         )
-        self._last_answered = question
+        self._last_answered = question if typed else {}
         return "answered" if typed else "too late"
 
 
