@@ -32,7 +32,7 @@ class Lines:
         """`step` changes the text, but not its newlines."""
         encoding = encoding_of(stream.opening, encoding)
         if stream.held == stream.size:
-            return cls(step(b"".join(stream.parts(0, stream.size)).decode(encoding, "replace")))
+            return cls(step(stream.joined(0, stream.size).decode(encoding, "replace")))
         head, tail = stream.read(0, stream.size)
         # UTF-16 must start at an even offset.
         rest = tail.data[tail.offset % 2 :] if encoding.startswith("utf-16") else tail.data

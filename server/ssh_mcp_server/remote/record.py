@@ -51,8 +51,7 @@ class Record:
     def _tail(self) -> str:
         """It starts with a whole line, since a secret is known by the words before it."""
         stream = self.streams[self.latest]
-        pieces = stream.read(max(stream.size - TAIL, 0), stream.size)
-        data = b"".join(piece.data for piece in pieces)
+        data = stream.joined(max(stream.size - TAIL, 0), stream.size)
         if len(data) < stream.size:
             data = re.sub(rb"\A[^\r\n]*", b"", data)
         return data.decode(self.status.get("encoding", "utf-8"), "replace")

@@ -46,7 +46,7 @@ class Stream:
     @property
     def opening(self) -> bytes:
         """Enough to tell what kind of data it is."""
-        return b"".join(self.parts(0, min(4096, self._gap_start)))
+        return self.joined(0, min(4096, self._gap_start))
 
     def gap(self, keep: int = sys.maxsize) -> Tuple[int, int]:
         """What is lost, or would be with only that much of each end. It may be empty."""
@@ -75,6 +75,10 @@ class Stream:
         gap_start, gap_end = self.gap()
         ranges = (start, min(end, gap_start)), (max(start, gap_end), min(end, self.size))
         return [self._piece(start, end) for start, end in ranges if start < end]
+
+    def joined(self, start: int, end: int) -> bytes:
+        """The same, for a reader that need not know of a gap in it."""
+        return b"".join(piece.data for piece in self.read(start, end))
 
     def ends(self, start: int, most: int) -> List[Piece]:
         """The first and the last `most` bytes of what follows `start`."""

@@ -38,7 +38,7 @@ class Until:
             while not self._outcome and self._offsets[index] < stream.size:
                 start = self._offsets[index]
                 self._offsets[index] = end = min(start + (1 << 18), stream.size)
-                data = b"".join(piece.data for piece in stream.read(start, end))
+                data = stream.joined(start, end)
                 self._look(index, self._decoders[index].decode(data))
         return self._outcome
 

@@ -125,7 +125,7 @@ class Wait:
     def _is_in_a_line(self, index: int = 0) -> bool:
         """On a terminal, that line is mostly a prompt."""
         stream = self._job.streams[index]
-        last = b"".join(piece.data for piece in stream.read(max(stream.size - 1, 0), stream.size))
+        last = stream.joined(max(stream.size - 1, 0), stream.size)
         return last not in (b"", b"\n", b"\r")
 
     def _answer(self, waiting: Optional[str] = None) -> None:

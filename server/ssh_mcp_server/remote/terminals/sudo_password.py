@@ -64,8 +64,7 @@ class Password:
 
     def look_for_refusal(self) -> None:
         for stream, start in zip(self._job.streams, self._typed_at):
-            pieces = stream.read(start, min(start + GAVE_UP_WITHIN, stream.size))
-            if GAVE_UP.match(b"".join(piece.data for piece in pieces)):
+            if GAVE_UP.match(stream.joined(start, start + GAVE_UP_WITHIN)):
                 self._reject()
 
     def _show_answer(self, lines_of_stars: int) -> None:
