@@ -169,13 +169,13 @@ def test_output_that_was_read_is_counted_though_it_finds_no_memory():
     script = """if True:
         import re, resource
         from ssh_mcp_server.remote.stream import Stream
-        stream, data = Stream(), b"%65535d\\n" % 7 * 300
+        stream, data = Stream(), b"%65535d\\n" * 300 % tuple(range(300))
         size = int(re.search(r"VmSize:\\s*(\\d+)", open("/proc/self/status").read())[1]) << 10
         resource.setrlimit(resource.RLIMIT_AS, (size + (4 << 20), -1))
         stream.add(data)
         first, last = stream.read(0, stream.size)
         print(first.offset, stream.size, last.line, int(last.data))"""
-    assert sh(sys.executable, "-c", script, timeout=20) == f"0 {300 << 16} 300 7\n"
+    assert sh(sys.executable, "-c", script, timeout=20) == f"0 {300 << 16} 300 299\n"
 
 
 @pytest.mark.quick
