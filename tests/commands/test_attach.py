@@ -73,7 +73,9 @@ def lines_of(log):
     return [json.loads(line) for line in log.read_text().splitlines()]
 
 
-async def test_the_person_takes_over_a_shell_and_gives_it_back(bundle_for, attach, tmp_path):
+async def test_the_person_takes_over_a_shell_and_gives_it_back(
+    bundle_for, account, attach, tmp_path
+):
     log = tmp_path / "audit"
     bundle = bundle_for("--audit-log", log)
     async with bundle.serve() as box:
@@ -84,6 +86,7 @@ async def test_the_person_takes_over_a_shell_and_gives_it_back(bundle_for, attac
         termios.tcsetwinsize(window.ours, (30, 300))
         window.type("stty size; echo é\r", "30 200\r\né")
         window.type("echo $((1 + 1))up; sleep 999\r", "2up")
+        wait_until(lambda: account.processes("sleep 999"))  # until then, bash swallows Ctrl-C
         window.type("\x03", r"\$ ")
         window.type("read -sp $((2 + 2))word x; echo got ${#x}\r", "4word")
         window.type("open'sesame\r", "got 11")
