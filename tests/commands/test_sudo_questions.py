@@ -42,9 +42,18 @@ async def test_sudos_that_ask_at_the_same_time(serve, grant, defaults):  # noqa:
         for command in ("sudo id -u | sudo cat | sudo cat; sudo id -u", "sudo id -u & sudo id -u"):
             assert await box.text(f"{command}; wait") == "0\n0\n[exit 0]"
         shell = job_id(await box.text("bash --norc", terminal=True))
-        typed = "sudo id -un | sudo tr r R; stty -a | grep -o ' -*echo '; echo $((6 * 7))\n"
-        text = await box.text(job=shell, stdin=typed, until="42")
-        assert "Root" in text and "\n echo" in text and "Sorry" not in text
+        for steps in range(0, 10_000, 1000):  # the second reaches its prompt later and later
+            second = f"(for ((i = {steps}; i--;)); do :; done; exec sudo tr r R)"
+            typed = f"sudo id -un | {second}; stty -a | grep -o ' -*echo '; echo $((6 * 7))up\n"
+            text = await box.text(job=shell, stdin=typed, until="42up")
+            assert "Root" in text and "\n echo" in text and "Sorry" not in text
+
+
+async def test_a_program_that_computes_beside_sudo_goes_on(serve, grant):  # noqa: F811
+    grant()
+    async with serve() as box:
+        command = "sudo id -u | (until read -t 0; do :; done; cat)"
+        assert await box.text(command) == "0\n[exit 0]"
 
 
 async def test_another_reader_gets_neither_the_password_nor_in_its_way(serve, grant, account):  # noqa: F811
@@ -125,7 +134,8 @@ async def test_keys_in_a_terminal_that_runs_sudo(serve, grant):  # noqa: F811
     grant()
     async with serve() as box:
         shell = job_id(await box.text("bash --norc", terminal=True))
-        slow_to_end = "sudo sh -c 'trap \"sleep 1; exit\" INT; echo $((1 + 1))up; sleep 99'\n"
+        waits = "echo $((1 + 1))up; while :; do sleep 0.1; done"
+        slow_to_end = f"sudo sh -c 'trap \"sleep 1; exit\" INT; {waits}'\n"
         text = await box.text(job=shell, stdin=slow_to_end, until="2up")
         assert "[sudo] password: (typed for you)\n" in text
         text = await box.text(job=shell, stdin="\x03echo $((6 * 7))\n", until="42")

@@ -26,6 +26,7 @@ class Question(NamedTuple):
     is_hidden: bool  # the answer would not be shown
     rivals: List[int]  # other processes of ours that may take what is typed
     has_unseen_rival: bool  # one of root's, of which we cannot tell
+    is_settled: bool  # no process of the group is at work, and none changed while we looked
 
     @property
     def is_theirs_alone(self) -> bool:
@@ -75,14 +76,17 @@ def look(device: Device, prompt: str, since_typing: float) -> Sight:
 def real_askers(table: List[Process]) -> Dict[int, str]:
     """A name or a prompt proves nothing, but only a setuid program runs as root for our account.
 
-    Once it has let its user in, it has a child, or it has become root's altogether.
+    Once it has let its user in, it has a child, or it has become root's altogether. That child
+    has the same name at first.
     """
+    named = {row.pid for row in table if row.name in ASKERS}
     parents = {row.parent for row in table}
     return {
         row.pid: ASKERS[row.name]
         for row in table
-        if row.name in ASKERS
+        if row.pid in named
         and row.pid not in parents
+        and row.parent not in named
         and processes.runs_as_root(row.pid)
         and _is_ours(row.pid)
     }
@@ -108,7 +112,10 @@ def _question(
     rivals = [row.pid for row in others if waits[row.pid] == "input"]
     rivals += [row.pid for row in unknown if _is_ours(row.pid)]
     has_unseen_rival = any(row.pid not in rivals for row in unknown)
-    return Question(members[0].group, askers, prompt, not modes.echoes, rivals, has_unseen_rival)
+    group = members[0].group
+    members_now = [row for row in processes.table() if row.group == group]
+    is_settled = members_now == members and not _any_busy(members, waits)
+    return Question(group, askers, prompt, not modes.echoes, rivals, has_unseen_rival, is_settled)
 
 
 def _of_programs(

@@ -15,6 +15,7 @@ WANTS_A_CODE = re.compile(r"(?i)one-time|verification code|passcode|second facto
 # doas asks only once, and so does sudo under passwd_tries=1. This is then the next thing printed.
 GAVE_UP = re.compile(rb"[\s*\x08]*(?:doas: Authentication failed|sudo: 1 incorrect password)")
 GAVE_UP_WITHIN = 1024  # bytes
+SETTLES_WITHIN = 1  # second
 ANSWERED = b"(typed for you)"
 STARS = re.compile(rb"\A\*+|\x08 \x08")  # as `pwfeedback` prints and then erases them
 
@@ -25,6 +26,7 @@ class Password:
         self._job, self._terminal = job, terminal
         self._password: Optional[bytes] = password.encode()
         self._answered: Dict[int, str] = {}  # the prompt at which each process got it
+        self._asked_at: Dict[int, float] = {}  # when each process was first seen in a question
         self._typed_last = 0.0  # when
         self._typed_at: List[int] = []  # in each of the job's streams
 
@@ -34,6 +36,8 @@ class Password:
         askers = {pid for pid, name in question.askers.items() if name != "su"}
         if self._password is None or not askers:
             return False
+        if self._may_yet_settle(question):
+            return True
         asking_again = {pid for pid in askers if self._repeats(pid, question.prompt)}
         # If someone has answered a second question since, we cannot know which answer was wrong.
         due = set(asking_again) if self._terminal.last_typed > self._typed_last else set()
@@ -66,6 +70,13 @@ class Password:
         for stream, start in zip(self._job.streams, self._typed_at):
             if GAVE_UP.match(stream.joined(start, start + GAVE_UP_WITHIN)):
                 self._reject()
+
+    def _may_yet_settle(self, question: Question) -> bool:
+        """What is at work beside a sudo may be another that is about to ask, and would take keys
+        that are not its own. A program that just computes holds the answer up only briefly."""
+        now = time.monotonic()
+        latest = max([self._asked_at.setdefault(pid, now) for pid in question.askers])
+        return not question.is_settled and now - latest < SETTLES_WITHIN
 
     def _show_answer(self, lines_of_stars: int) -> None:
         """A bare prompt would invite the model to type, and stars would tell the length."""

@@ -1,16 +1,18 @@
 """Types a password so that only sudo reads it, and none of it stays in the terminal.
 
 Programs that read one terminal at the same time get its bytes by chance. So each sudo has a turn
-in which all other readers are stopped. The turns take milliseconds, and the loop waits for them.
+in which the programs beside it are stopped. The turns take milliseconds, and the loop waits for
+them.
 """
 
 import contextlib
 import os
 import signal
 import time
-from typing import Callable, Iterable, List, Optional, Set
+from typing import Callable, Dict, Iterable, List, Optional, Set
 
 from .. import processes
+from ..programs import ASKERS
 from .device import Device
 from .sight import Question, real_askers
 
@@ -39,7 +41,7 @@ def type_password(
         for pid in takers:
             turns.give_to(pid)
             offer(device, b"\n", pid)
-    if len(takers) > 1:
+    if len(takers) > 1 or (takers and not question.is_hidden):
         _wait_until(lambda: _keep_echo_on(device, takers))
     return takers
 
@@ -72,18 +74,30 @@ class _Turns:
         members = {row.pid: row for row in table if row.group == self._question.group}
         askers = members.keys() & real_askers(table).keys()
         others = {other for other in (*askers, *self._question.rivals) if other != pid}
+        if pid in askers:
+            others |= _may_start_to_read(members, pid)
         if others:
             shells = {row.parent for row in members.values()} - {os.getpid(), *members}
             _wait_until(lambda: _are_idle(shells))
-            self._stopped |= others
-            _send(others, signal.SIGSTOP)
-            _wait_until(lambda: _are_idle(others) and _are_idle(shells))
+            self._stopped |= _send(others, signal.SIGSTOP)
+            _wait_until(lambda: _are_idle(self._stopped) and _are_idle(shells))
         if self._device.front_group() != self._question.group:
             raise CannotKeepPrivate
         return pid in askers
 
     def close(self) -> None:
         _send(self._stopped, signal.SIGCONT)
+
+
+def _may_start_to_read(members: Dict[int, processes.Process], asker: int) -> Set[int]:
+    """Without those whose stop would stop the whole job: what started the asker, and an earlier
+    sudo or its command."""
+    sudos = {pid for pid, row in members.items() if row.name in ASKERS}
+    found = {pid for pid, row in members.items() if not {pid, row.parent} & sudos}
+    while asker in members:
+        asker = members[asker].parent
+        found.discard(asker)
+    return found
 
 
 def offer(device: Device, keys: bytes, reader: int) -> bool:
@@ -105,10 +119,14 @@ def _are_idle(pids: Iterable[int]) -> bool:
     return not any(row and row.is_busy for row in rows)
 
 
-def _send(pids: Set[int], number: int) -> None:
+def _send(pids: Set[int], number: int) -> Set[int]:
+    """Gives those that got it."""
+    reached = set()
     for pid in pids:
-        with contextlib.suppress(OSError):  # it has ended, or is past its prompt
+        with contextlib.suppress(OSError):  # it has ended, or is root's
             os.kill(pid, number)
+            reached.add(pid)
+    return reached
 
 
 def _wait_until(condition: Callable[[], bool]) -> None:
