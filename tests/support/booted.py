@@ -20,6 +20,8 @@ from support.hosts import PARTS, free_port, make_key, sh, wait_until
 
 IMAGE = PARTS / "booted"
 BOOTS_WITHIN = 600  # seconds, on a busy machine
+# On a busy machine the emulated timer is late, and the kernel would panic when it checks it.
+KERNEL_OPTIONS = "root=/dev/vda rw console=ttyS0 quiet mitigations=off no_timer_check"
 
 
 class BootedAccount(NamedTuple):
@@ -109,7 +111,7 @@ class Booted:
             -device virtserialport,chardev=agent,name=org.qemu.guest_agent.0"""
         argv = ["qemu-system-x86_64", *options.split(), "-drive", f"{drive},if=virtio,cache=unsafe"]
         argv += ["-kernel", IMAGE / "vmlinuz", "-initrd", IMAGE / "initrd.img"]
-        argv += ["-append", "root=/dev/vda rw console=ttyS0 quiet mitigations=off", *more]
+        argv += ["-append", KERNEL_OPTIONS, *more]
         self._qemu = subprocess.Popen(argv, cwd=self.folder, stdin=subprocess.DEVNULL)
 
     def _wait_for_status(self, status):
