@@ -1,8 +1,11 @@
 import asyncio
+import contextlib
 import gc
+import secrets
 import tempfile
 import threading
 import time
+from pathlib import Path
 from types import SimpleNamespace
 
 import paramiko
@@ -72,6 +75,31 @@ async def test_a_quiet_command_and_a_stall_on_our_side_are_no_loss(connect, sshd
     time.sleep(1.5)
     await pinging
     assert await ended is True
+
+
+@pytest.fixture
+def slow_sshd(new_sshd, tmp_path):
+    """PAM takes longer to open a session than a hurried link may be silent."""
+    program = tmp_path / f"sshd-{secrets.token_hex(4)}"  # its name is that of its PAM service
+    program.symlink_to("/usr/sbin/sshd")
+    service = Path("/etc/pam.d", program.name)
+    service.write_text(
+        "auth required pam_permit.so\naccount required pam_permit.so\n"
+        "session required pam_exec.so type=open_session /bin/sleep 4\n"
+    )
+    yield new_sshd(program=program)
+    service.unlink()
+
+
+async def test_a_session_that_opens_slowly_is_no_loss(connect, works, slow_sshd, hurried):
+    assert await works(connect(slow_sshd, via="paramiko"))
+
+
+async def test_ssh_learns_that_a_session_opens_slowly(connect, works, slow_sshd, hurried):
+    connection = connect(slow_sshd, via="ssh")
+    with contextlib.suppress(LinkLost):  # a call logs in again by itself
+        await works(connection)
+    assert await works(connection)
 
 
 async def test_a_slow_upload_is_no_loss(connect, sshd, new_relay, hurried):

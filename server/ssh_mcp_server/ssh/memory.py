@@ -26,5 +26,6 @@ class Memory:
     password: Password = Password.UNPROVED
     favourite_keys: list[bytes] = field(default_factory=list)  # those that the host accepted
     why_ssh: str | None = None  # what paramiko has turned out to lack
+    starts_slowly: bool = False  # ssh gave up on it before its first answer after a login
     declined_host_key: str | None = None  # the person is not asked about it again
     notices: list[str] = field(default_factory=list)  # for the user, with the next result

@@ -8,12 +8,13 @@ TICK = 0.5  # seconds. Counting ticks, not time, keeps a stall on our side from 
 PING_WHEN_WAITING = 4
 PING_WHEN_IDLE = 20
 GIVE_UP = 12
+GIVE_UP_AT_FIRST = 80  # sshd answers nothing while PAM opens the session, which can take 30 seconds
 BYTES_PER_TICK = 1 << 16  # a ping behind an upload on a slow link is answered this much later
 SLEPT = 5  # seconds by the wall clock, which unlike the loop's goes on during sleep
 
 
 class Health:
-    """`heard` and `sent` may be called from any thread."""
+    """`heard`, `logged_in` and `sent` may be called from any thread."""
 
     def __init__(self, ping: Callable[[], object], give_up: Callable[[], None]) -> None:
         self._ping, self._give_up = ping, give_up
@@ -22,6 +23,7 @@ class Health:
         self._ticks = 0  # since we last heard from the host, or pinged it
         self._bytes_unanswered = 0
         self._pinged = False
+        self._give_up_after = GIVE_UP
 
     @property
     def in_doubt(self) -> bool:
@@ -29,6 +31,10 @@ class Health:
 
     def heard(self) -> None:
         self._ticks, self._bytes_unanswered, self._pinged = 0, 0, False
+        self._give_up_after = GIVE_UP
+
+    def logged_in(self) -> None:
+        self._give_up_after = GIVE_UP_AT_FIRST
 
     def sent(self, size: int) -> None:
         if not (self._bytes_unanswered or self._pinged):
@@ -56,7 +62,7 @@ class Health:
         self._ticks += 1
         patience = PING_WHEN_WAITING if self._bytes_unanswered else PING_WHEN_IDLE
         if self._pinged:
-            if self._ticks >= GIVE_UP + self._bytes_unanswered // BYTES_PER_TICK:
+            if self._ticks >= self._give_up_after + self._bytes_unanswered // BYTES_PER_TICK:
                 self._give_up()
         elif slept or self._ticks >= patience:
             self._ping()

@@ -71,6 +71,8 @@ class _Packets(Packetizer):
             self.transport.fail(error)
             raise
         self.transport.health.heard()
+        if kind == common.MSG_USERAUTH_SUCCESS:
+            self.transport.health.logged_in()
         if kind == common.MSG_CHANNEL_OPEN_SUCCESS:
             self._closed_channels.discard(message.asbytes()[4:8])
         elif kind < common.MSG_CHANNEL_OPEN:

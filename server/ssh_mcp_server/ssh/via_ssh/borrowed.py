@@ -41,7 +41,7 @@ async def borrow(login: Login, socket: str) -> Session | None:
 
 class BorrowedSession(SshSession):
     def __init__(self, login: Login, socket: str) -> None:
-        super().__init__(login.target, None, login.forwards_agent)
+        super().__init__(login, None)
         self.use_master(socket)
         self.seconds_to_open = SECONDS_TO_ANSWER
         self.fix = f"The user can end it with `ssh -O exit {login.target.alias}`."

@@ -23,6 +23,8 @@ from .session import SshSession
 # Ends the master and removes its folder when our end of its stdin closes, even if we are killed.
 WATCHDOG = 'exec 3<&0; (read -r _ <&3; rm -rf -- "$0"; kill 0) >/dev/null 2>&1 & exec "$@" 3<&-'
 SECONDS_BETWEEN_PINGS = 3
+# How many may go unanswered. ssh cannot be patient just at first, while PAM opens the session.
+PINGS, PINGS_IF_SLOW = 2, 13
 NO_AGENT = (
     "forward_agent is on, but this machine has no SSH agent to forward. The user can start one,"
     " and name it in SSH_AUTH_SOCK or the ssh config's IdentityAgent."
@@ -34,7 +36,7 @@ PASSPHRASE_PROMPT = re.compile(r"Enter passphrase for key '(.*)': ?")
 
 
 async def log_in(login: Login, through: Session | None, why: str) -> Session:
-    session = SshSession(login.target, through, login.forwards_agent)
+    session = SshSession(login, through)
     session.carrier = f"ssh, because {why}"
     if login.forwards_agent and agent.is_missing(login.target):
         session.line.set(ForwardAgent="no")  # or commands would get a socket that is dead
@@ -70,7 +72,8 @@ class _Attempt:
         else:
             proxy = target.expand(login.stop.proxy_command or "none", process.quote)
         line.set(ProxyCommand=proxy.replace("%", "%%"), BatchMode="no", ControlPath="none")
-        line.set(ServerAliveInterval=str(SECONDS_BETWEEN_PINGS), ServerAliveCountMax="2")
+        pings = PINGS_IF_SLOW if login.memory.starts_slowly else PINGS
+        line.set(ServerAliveInterval=str(SECONDS_BETWEEN_PINGS), ServerAliveCountMax=str(pings))
         self._host_key = await in_thread(HostKeyCheck, login, self._session.folder)
         self._host_key.configure(line)
         self._progress = Progress(login, self._session, self._host_key, self._keys.copies)

@@ -22,7 +22,8 @@ import paramiko
 from ...errors import ChannelRefused
 from ...threads import in_thread
 from .. import process
-from ..config import NO_WINDOW, Target
+from ..config import NO_WINDOW
+from ..login import Login
 from ..process import Child
 from ..session import TERMINAL, Session, Stream
 from ..text import printable
@@ -35,6 +36,7 @@ SECONDS_TO_OPEN = 60
 OPENED = re.compile(r"master session id|Sending subsystem")
 EXITED = re.compile(r"(?:Received exit status from master|Exit status) 255")
 REFUSED = re.compile(r"(exec|shell) request failed on channel")
+ANSWERED = re.compile(r"client_input_global_request|Sending (?:command|subsystem)")
 TUNNEL_OPENED = re.compile(r"channel \d+: open confirm")
 TUNNEL_REFUSED = re.compile(r"channel \d+: open failed: ([a-z ]+)")
 # What ssh adds to stderr after a command on a terminal.
@@ -75,11 +77,12 @@ def _new_folder() -> Path:
 class SshSession(Session):
     opens_before_it_runs = False
 
-    def __init__(self, target: Target, through: Session | None, forward_agent: bool) -> None:
-        super().__init__(target, through)
+    def __init__(self, login: Login, through: Session | None) -> None:
+        super().__init__(login.target, through)
+        self._memory = login.memory
         self.folder = _new_folder()
         self.master_log = self.folder / "log"
-        self.line = command_line.for_host(target, self.folder, forward_agent)
+        self.line = command_line.for_host(login.target, self.folder, login.forwards_agent)
         self.master: Child | None = None  # if it is ours
         self.has_master = False
         # With no master, each channel's ssh asks again for the same password or passphrase.
@@ -158,8 +161,10 @@ class SshSession(Session):
         if self.has_master and self.master_answers():
             return
         if self.has_master:
-            said = complaints(read_log(self.master_log))
-            self.end_soon(said or "ssh's master has ended")
+            log = read_log(self.master_log)
+            if "not responding" in log and not ANSWERED.search(log):
+                self._memory.starts_slowly = True
+            self.end_soon(complaints(log) or "ssh's master has ended")
         elif said := complaints(log):
             self.end_soon(said)
 
