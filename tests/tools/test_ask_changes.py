@@ -24,6 +24,8 @@ async def test_only_changes_are_asked_about(new_box, account, local):
         ("", {"command": "cat app/changes; printenv GIT_OPTIONAL_LOCKS"}, "old0"),
         ("read_file", {"path": "app/changes"}, "old"),
         ("list_directory", {"path": "app"}, "changes"),
+        ("download", {"remote_path": "app"}, "1 new"),
+        ("download", {"remote_path": "app/changes"}, "Downloaded"),
         ("docker_logs", {"container": "web"}, "ran logs"),
         ("docker_exec", {"container": "web", "command": "ls"}, "ran exec"),
     ]:
@@ -34,6 +36,8 @@ async def test_only_changes_are_asked_about(new_box, account, local):
         ("write_file", {"path": "app/changes", "content": "new"}),
         ("edit_file", {"path": "app/changes", "old_text": "old", "new_text": "new"}),
         ("upload", {"local_path": "f", "remote_path": "app/changes"}),
+        ("download", {"remote_path": "app/changes", "local_path": "f"}),
+        ("download", {"remote_path": "app"}),
         ("git_pull", {"path": "app"}),
         ("docker_restart", {"container": "web"}),
         ("docker_exec", {"container": "web", "command": "rm x"}),

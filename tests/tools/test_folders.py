@@ -99,6 +99,20 @@ async def test_there_and_back_and_only_what_differs(any_box, way, account, local
     assert not [*account.home.rglob(".ssh-mcp-*"), *local.rglob(".ssh-mcp-*")]
 
 
+async def test_a_download_spares_what_was_edited_here_since(any_box, account, local):
+    there = on_host(account, "app", {"ours": "old", "theirs": "old"})
+    box = any_box()
+    await box.download(remote_path="app")
+    (local / "app/ours").write_text("our work")
+    (there / "theirs").write_text("their work")
+    said = await box.download(remote_path="app")
+    assert "\nReplaced: theirs\nLeft out (the local file is newer" in said and "): ours" in said
+    assert (local / "app/ours").read_text() == "our work"
+    assert (local / "app/theirs").read_text() == "their work"
+    await box.download(remote_path="app/ours", local_path="app")
+    assert (local / "app/ours").read_text() == "old"
+
+
 async def test_nothing_leads_outside(any_box, account, local, tmp_path):
     links = {"absolute": "/etc", "up": "../x", "d/self": "..", "d/sly": "self/..", "loop": "loop"}
     links |= {"via": "taken/f", "dangling": "gone"}

@@ -11,6 +11,7 @@ from typing import BinaryIO
 import platformdirs
 
 from ..errors import BadInput, Problem
+from ..guard import verdict
 from ..guard.model import refusal, shown
 from ..records import state
 from ..settings import Settings
@@ -40,13 +41,20 @@ def confined(settings: Settings, given: str, name_in_folder: str = "") -> Path:
         path = Path(os.path.realpath(path))
     if not path.is_relative_to(real_top):
         cause = f"{shown(given)} leads outside {top}"
-        raise refusal("local_dir", cause, "Transfers use only that folder; the user can fill it.")
+        fix = f"The user can fill that folder, or name another in {settings.named('local_dir')}."
+        raise refusal("local_dir", cause, fix)
     if name_in_folder and (path.is_dir() or given.endswith(("/", os.sep))):
         return confined(settings, f"{path}{os.sep}{name_in_folder}")
     if Privacy(settings).covers(spelled(path)):
         cause = f"{shown(given)} is one of this machine's keys, login files or settings"
         raise refusal("local_dir", cause, "Use another name.")
     return path
+
+
+def why_ask(settings: Settings, target: Path) -> str | None:
+    """For a download. `ask changes` covers the user's own files, which no undo brings back."""
+    is_asked = verdict.asks_about_changes(settings) and target.exists()
+    return "this may replace local files" if is_asked else None
 
 
 class Privacy:

@@ -59,7 +59,7 @@ async def _download(call: Call, transfer: Transfer) -> str:
             return await FolderTransfer(call, transfer, file, path).run()
         path = local.confined(settings, given or ".", name)
         replaces = path.exists()
-        await file.confirm([Part("To your machine", str(path))])
+        await file.confirm([Part("To your machine", str(path))], local.why_ask(settings, path))
         file.expect(stat.S_IFREG)
         transfer.size = file.place.size
         await one_file.fetch(file, path, transfer)

@@ -12,6 +12,7 @@ from .tally import Tally, Unfit, bytes_in, printable, some_of
 from .tree import TOP, Entry, inside
 
 MOST_ASKED = 500  # names in the question
+NEWER_HERE = "the local file is newer; a download of it alone replaces it"
 
 
 class Gate:
@@ -49,7 +50,8 @@ class Gate:
             e.path for e in entries if e.path in self._asked and e.parent not in self._asked
         ]:
             details.append(Part("These need approval", printable(some_of(asked, MOST_ASKED))))
-        await self._top.confirm(details, next(iter(self._asked.values()), None))
+        about_all = None if self._uploads else local.why_ask(self._settings, self._path)
+        await self._top.confirm(details, next(iter(self._asked.values()), about_all))
 
     def heads(self, entries: list[Entry]) -> list[str]:
         """What else must be looked for in the destination, to tell git's own folders."""
@@ -83,6 +85,15 @@ class Gate:
             if is_link and not plan.leads_to_one_of(link, placed):
                 tally.left_out[link.path] = "a link that does not lead to a copied entry"
         return [entry for entry in entries if entry.path in placed and tally.is_open(entry)]
+
+    def spare_local_work(self, entries: list[Entry], present: dict[str, Entry]) -> None:
+        """Of files that differ. A copy gets the host's time, so a later one was edited here."""
+        if self._uploads:
+            return
+        for entry in filter(self._tally.is_open, entries):
+            old = present.get(entry.path)
+            if old and entry.kind == stat.S_IFREG and old.time > entry.time:
+                self._tally.left_out[entry.path] = NEWER_HERE
 
     def _check(self, entry: Entry, windows: bool) -> None:
         settings, inner = self._settings, "" if entry.path == TOP else entry.path

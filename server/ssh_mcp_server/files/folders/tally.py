@@ -39,16 +39,18 @@ class Tally:
     def report(self, verb: str, folder: str, complaints: list[str]) -> str:
         files = [entry for entry in self.arrived.values() if entry.kind != stat.S_IFDIR]
         sent = [file for file in files if file.path in self.replaces]
-        replaced = sum(self.replaces[file.path] for file in sent)
+        replaced = [file.path for file in sent if self.replaces[file.path]]
+        judged = " by size and time" if self.has_gone_by_time else ""
         summary = (
             f"{verb.capitalize()}ed {bytes_in(sent):,} bytes to the folder {folder}. Files:"
-            f" {len(sent) - replaced:,} new, {replaced:,} replaced, {len(files) - len(sent):,}"
-            f" unchanged{' by size and time' if self.has_gone_by_time else ''}."
+            f" {len(sent) - len(replaced):,} new, {len(replaced):,} replaced,"
+            f" {len(files) - len(sent):,} unchanged{judged}."
         )
         by_reason = collections.defaultdict(list)
         for path, why in self.left_out.items():
             by_reason[why].append(path)
-        notes = [f"Not listed, so not copied: {some_of(complaints)}"] if complaints else []
+        notes = [f"Replaced: {some_of(replaced)}"] if replaced else []
+        notes += [f"Not listed, so not copied: {some_of(complaints)}"] if complaints else []
         notes += [f"Left out ({why}): {some_of(paths)}" for why, paths in by_reason.items()]
         if len(notes) > MOST_NAMED:
             notes[MOST_NAMED:] = [f"In all, {len(self.left_out):,} entries were left out."]

@@ -98,6 +98,7 @@ class FolderTransfer:
         present = await self._look(entries := list(filter(tally.is_open, entries)))
         entries = await in_thread(self._gate.with_a_place, entries, present)
         tally.arrived |= {entry.path: entry for entry in await self._unchanged(entries, present)}
+        self._gate.spare_local_work(entries, present)
         self._transfer.moved = bytes_in(tally.arrived.values())
         for entry in (entries := list(filter(tally.is_open, entries))):
             tally.replaces.setdefault(entry.path, entry.path in present)
