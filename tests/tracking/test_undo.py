@@ -207,6 +207,15 @@ async def test_no_mode_is_put_back_through_a_new_hard_link(project):
     assert picture(project.folder) == before
 
 
+async def test_a_refusal_names_the_changes_in_the_way(project):
+    async with project.serve() as box:
+        commands = ["echo 1 >>a.conf", "echo 2 >>a.conf", "touch other", "echo 3 >>a.conf"]
+        first, second, _, last = [change_id(await box.text(c, cwd="app")) for c in commands]
+        assert f"First undo {last}, then {second}, or" in await box.error(undo=first)
+        project.write("a.conf", "the owner's")
+        assert "No recorded change did that" in await box.error(undo=last)
+
+
 async def test_it_refuses_whole_if_a_files_folder_has_gone(project):
     project.write("d/file", "")
     async with project.serve() as box:

@@ -92,7 +92,7 @@ def _advance(archive: Archive, ending: Optional[Message], beginning: Optional[Me
     if beginning:
         if beginning.get("undoes"):
             undone = changes.find(archive, beginning["undoes"])
-            undoable.check_unchanged(undone, beginning["roots"], now)
+            undoable.check_unchanged(undone, beginning["roots"], now, archive.changes())
         archive.write(f"spans/{beginning['name']}.scan", data)
     if ending:
         drop(archive, ending["name"])

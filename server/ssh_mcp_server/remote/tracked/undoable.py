@@ -1,7 +1,8 @@
 """What an undo may touch. It destroys nothing that another undo could not bring back."""
 
+import itertools
 import os
-from typing import Dict, List
+from typing import Dict, Iterable, List
 
 from ..protocol import Failure, Message
 from . import states
@@ -38,7 +39,9 @@ def why_not_restorable(before: State, after: State) -> str:
     return f"its new content would be lost: {new}" if new else ""
 
 
-def check_unchanged(change: Message, roots: List[str], now: Scan) -> None:
+def check_unchanged(
+    change: Message, roots: List[str], now: Scan, newest_first: Iterable[Message]
+) -> None:
     """What is as it was before may stay so, so that an undo which was cut short can be repeated."""
     rows = {native(row["path"]): row for row in rows_of(change)}
     for path in rows:
@@ -61,7 +64,17 @@ def check_unchanged(change: Message, roots: List[str], now: Scan) -> None:
         names = ", ".join(repr(portable(path)) for path in changed[:NAMED])
         more = f" and {len(changed) - NAMED:,} more" if len(changed) > NAMED else ""
         cause = f"These have changed since {change['id']}: {names}{more}."
-        raise Failure("track", f"{cause}\nUndo the later changes first, or edit the files.")
+        raise Failure("track", f"{cause}\n{_way_on(change, changed, newest_first)}")
+
+
+def _way_on(change: Message, changed: List[str], newest_first: Iterable[Message]) -> str:
+    paths = set(map(portable, changed))
+    later = itertools.takewhile(lambda other: other["id"] != change["id"], newest_first)
+    ids = [other["id"] for other in later if any(row["path"] in paths for row in other["files"])]
+    if not ids:
+        return "No recorded change did that, so edit the files."
+    more = f" and {len(ids) - NAMED:,} more" if len(ids) > NAMED else ""
+    return f"First undo {', then '.join(ids[:NAMED])}{more}, or edit the files."
 
 
 def _may_have_moved(before: State, after: State) -> bool:
