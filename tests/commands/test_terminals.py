@@ -197,7 +197,7 @@ async def test_limits_turn_terminals_off(bundle_for, flags):
     async with bundle.serve() as box:
         job = (await start(box, "bash")).job
     async with bundle.serve(*flags) as box:
-        assert "no argument 'terminal'" in await box.error("bash", terminal=True)
+        assert "limits turn terminals off" in await box.error("bash", terminal=True)
         assert "Refused by rule" in await box.error(job=job, stdin="id\n")
 
 

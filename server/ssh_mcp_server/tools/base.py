@@ -47,6 +47,7 @@ class Definition:
     read_only: bool = False
     destructive: bool = True
     comma_lists: tuple[str, ...] = ()  # text arguments that a client may also send as a list
+    withheld: Mapping[str, str] = field(default_factory=dict)  # why an argument is not offered
 
     def name(self, tool_name: str) -> str:
         return f"{tool_name}_{self.verb}" if self.verb else tool_name
@@ -60,7 +61,8 @@ class Definition:
         for key, value in arguments.items():
             if key not in self.parameters:
                 known = ", ".join(self.parameters) or "none"
-                raise BadInput(f"There is no argument {key[:40]!r}.", f"The arguments: {known}.")
+                fix = self.withheld.get(key, f"The arguments: {known}.")
+                raise BadInput(f"There is no argument {key[:40]!r}.", fix)
             _check_value(key, value, self.parameters[key])
         if missing := [key for key in self.required if key not in arguments]:
             raise BadInput(f"{missing[0]} is missing.", "Give it and call again.")

@@ -49,10 +49,15 @@ NEEDS = {
     },
     **dict.fromkeys(["find", "line"], Capability.SEARCH),
 }
+WHY_NO_TERMINALS = (
+    "This bundle's limits turn terminals off, so run the command without one. Unless it has an"
+    " allow list, the user can build it with --terminal."
+)
 
 
 def tools(runner: Runner) -> list[Tool]:
-    return [Tool(Definition("", describe(runner), parameters(runner)), call)]
+    withheld = {} if runner.settings.offers_terminals else {"terminal": WHY_NO_TERMINALS}
+    return [Tool(Definition("", describe(runner), parameters(runner), withheld=withheld), call)]
 
 
 def parameters(runner: Runner) -> dict[str, dict[str, Any]]:
