@@ -35,6 +35,13 @@ def pam(account, grant):  # noqa: F811
     service.unlink(missing_ok=True)
 
 
+async def test_sudo_under_timeout_is_told_a_form_that_works(serve, grant):  # noqa: F811
+    grant(defaults="timestamp_timeout=0")
+    async with serve() as box:
+        assert "Write `sudo timeout ...`" in await box.text("echo x | timeout 60 sudo cat")
+        assert await box.text("echo x | sudo timeout 60 cat") == "x\n[exit 0]"
+
+
 @pytest.mark.parametrize("defaults", ["use_pty", "!use_pty", "pwfeedback"])
 async def test_sudos_that_ask_at_the_same_time(serve, grant, defaults):  # noqa: F811
     grant(defaults=f"{defaults},timestamp_timeout=0")

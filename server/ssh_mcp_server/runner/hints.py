@@ -66,7 +66,8 @@ def about_sudo(runner: "Runner", job: Job, output: str) -> list[str]:
         return []
     return [
         "sudo could not ask for the password, and the steps before it have run. It is answered when"
-        " the command itself says sudo, without -n, -S or setsid. For a script: `sudo -v && ...`"
+        " the command itself says sudo, without -n or -S, and not under setsid, timeout or &."
+        " Write `sudo timeout ...`, and for a script `sudo -v && ...`"
     ]
 
 
