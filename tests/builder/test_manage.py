@@ -295,7 +295,8 @@ def test_another_host_and_what_stays_on_it_are_named(machine):
     machine.install("web")
     assert "reaches" not in machine.install("web")
     assert "It reached alias, and now reaches ann@alias." in machine.install("web", "--user", "ann")
-    assert "copies of tracked files" in machine.builder("--uninstall", "web")
+    said = machine.builder("--uninstall", "web")
+    assert "tracked files" in said and "Any jobs of web go on running" in said
 
 
 def test_clients_that_keep_other_settings_are_named(machine):

@@ -115,7 +115,10 @@ def notes_on_other_copies(bundles: Sequence[Contents]) -> Iterator[str]:
 
 def notes_on_leftovers(name: str) -> Iterator[str]:
     """For a bundle that has been removed."""
-    yield f"What {name} kept on its host, such as copies of tracked files, is in ~/.ssh-mcp there."
+    yield (
+        f"Any jobs of {name} go on running on its host. The verbs `jobs` and `stop` of a bundle "
+        "with that name end them. What it kept there, such as tracked files, is in ~/.ssh-mcp."
+    )
     if any(state.folder().glob("keys/*")):
         yield (
             f"If {name} installed a key, the host still trusts it. To revoke it, delete the line "
