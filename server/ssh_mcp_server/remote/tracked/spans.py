@@ -92,7 +92,7 @@ def _advance(archive: Archive, ending: Optional[Message], beginning: Optional[Me
     if beginning:
         if beginning.get("undoes"):
             undone = changes.find(archive, beginning["undoes"])
-            undoable.check_unchanged(undone, beginning["roots"], now, archive.changes())
+            undoable.check_unchanged(archive, undone, beginning["roots"], now)
         archive.write(f"spans/{beginning['name']}.scan", data)
     if ending:
         drop(archive, ending["name"])

@@ -2,15 +2,16 @@
 
 import itertools
 import os
-from typing import Dict, Iterable, List
+from typing import Dict, List
 
 from ..protocol import Failure, Message
 from . import states
+from .archive import Archive
 from .scan import Scan
 from .sight import lies_in
 from .states import State, has_same_content, is_folder, is_same, native, portable
 
-NAMED = 8  # files in a refusal
+NAMED = 8  # files, or changes, in a refusal
 
 
 def left_alone(change: Message) -> Dict[str, str]:
@@ -39,9 +40,7 @@ def why_not_restorable(before: State, after: State) -> str:
     return f"its new content would be lost: {new}" if new else ""
 
 
-def check_unchanged(
-    change: Message, roots: List[str], now: Scan, newest_first: Iterable[Message]
-) -> None:
+def check_unchanged(archive: Archive, change: Message, roots: List[str], now: Scan) -> None:
     """What is as it was before may stay so, so that an undo which was cut short can be repeated."""
     rows = {native(row["path"]): row for row in rows_of(change)}
     for path in rows:
@@ -61,20 +60,23 @@ def check_unchanged(
     changed += [p for p in now.entries if p not in known and os.path.dirname(p) in going]
     changed += [p for p in sorted(needed - known) if not is_folder(now.state(p))]
     if changed:
-        names = ", ".join(repr(portable(path)) for path in changed[:NAMED])
-        more = f" and {len(changed) - NAMED:,} more" if len(changed) > NAMED else ""
-        cause = f"These have changed since {change['id']}: {names}{more}."
-        raise Failure("track", f"{cause}\n{_way_on(change, changed, newest_first)}")
+        names = _some_of([repr(portable(path)) for path in changed], ", ")
+        cause = f"These have changed since {change['id']}: {names}."
+        raise Failure("track", f"{cause}\n{_way_on(archive, change, changed)}")
 
 
-def _way_on(change: Message, changed: List[str], newest_first: Iterable[Message]) -> str:
+def _way_on(archive: Archive, change: Message, changed: List[str]) -> str:
     paths = set(map(portable, changed))
-    later = itertools.takewhile(lambda other: other["id"] != change["id"], newest_first)
+    later = itertools.takewhile(lambda other: other["id"] != change["id"], archive.changes())
     ids = [other["id"] for other in later if any(row["path"] in paths for row in other["files"])]
     if not ids:
         return "No recorded change did that, so edit the files."
-    more = f" and {len(ids) - NAMED:,} more" if len(ids) > NAMED else ""
-    return f"First undo {', then '.join(ids[:NAMED])}{more}, or edit the files."
+    return f"First undo {_some_of(ids, ', then ')}, or edit the files."
+
+
+def _some_of(names: List[str], separator: str) -> str:
+    more = f" and {len(names) - NAMED:,} more" if len(names) > NAMED else ""
+    return separator.join(names[:NAMED]) + more
 
 
 def _may_have_moved(before: State, after: State) -> bool:
