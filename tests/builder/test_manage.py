@@ -296,7 +296,7 @@ def test_another_host_and_what_stays_on_it_are_named(machine):
     assert "reaches" not in machine.install("web")
     assert "It reached alias, and now reaches ann@alias." in machine.install("web", "--user", "ann")
     said = machine.builder("--uninstall", "web")
-    assert "tracked files" in said and "Any jobs of web go on running" in said
+    assert "copies of tracked files" in said and "Any jobs of web go on running" in said
 
 
 def test_clients_that_keep_other_settings_are_named(machine):

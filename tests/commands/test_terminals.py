@@ -197,7 +197,8 @@ async def test_limits_turn_terminals_off(bundle_for, flags):
     async with bundle.serve() as box:
         job = (await start(box, "bash")).job
     async with bundle.serve(*flags) as box:
-        assert "limits turn terminals off" in await box.error("bash", terminal=True)
+        said = await box.error("bash", terminal=True)
+        assert "no argument 'terminal'" in said and "limits turn terminals off" in said
         assert "Refused by rule" in await box.error(job=job, stdin="id\n")
 
 

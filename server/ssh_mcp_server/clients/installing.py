@@ -117,7 +117,8 @@ def notes_on_leftovers(name: str) -> Iterator[str]:
     """For a bundle that has been removed."""
     yield (
         f"Any jobs of {name} go on running on its host. The verbs `jobs` and `stop` of a bundle "
-        "with that name end them. What it kept there, such as tracked files, is in ~/.ssh-mcp."
+        "with that name end them. What it kept there, such as copies of tracked files, is in "
+        "~/.ssh-mcp."
     )
     if any(state.folder().glob("keys/*")):
         yield (
